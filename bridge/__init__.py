@@ -1,0 +1,1 @@
+"""The market: brokers, bars, server time and costs."""

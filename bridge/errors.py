@@ -1,0 +1,9 @@
+"""Errors, sorted by what the caller should do about them."""
+
+
+class InputError(Exception):
+    """What the user gave is wrong. The message names the cause and the cure; do not retry."""
+
+
+class BrokerError(Exception):
+    """A read failed, so nothing is known. Try again later, and never take it for 'flat'."""

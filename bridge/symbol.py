@@ -1,0 +1,55 @@
+"""A symbol's specification, and the volume and price grids that orders must lie on."""
+
+import math
+from dataclasses import dataclass
+from enum import IntEnum
+
+# Absorbs binary noise: 0.29 / 0.01 is 28.999..., and means 29.
+_NOISE = 1e-9
+
+
+class SwapMode(IntEnum):
+    """The unit of `swap_long` and `swap_short`, numbered as the terminal numbers it."""
+
+    OFF = 0
+    POINTS = 1
+    BASE_CURRENCY = 2
+    MARGIN_CURRENCY = 3
+    ACCOUNT_CURRENCY = 4
+    INTEREST_ON_PRICE = 5
+    INTEREST_ON_OPEN = 6
+    REOPEN_AT_CLOSE = 7
+    REOPEN_AT_BID = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Symbol:
+    name: str
+    digits: int
+    point: float
+    tick_size: float
+    contract_size: float
+    base_currency: str
+    profit_currency: str
+    lots_min: float = 0.01
+    lots_max: float = 100.0
+    lots_step: float = 0.01
+    stops_level_points: int = 0
+    freeze_level_points: int = 0
+    spread_points: float = 0.0  # an ordinary daytime spread
+    swap_mode: int = SwapMode.OFF
+    swap_long: float = 0.0  # per lot and night; negative is a charge
+    swap_short: float = 0.0
+    triple_swap_weekday: int = 2  # Monday is 0
+    can_buy: bool = True
+    can_sell: bool = True
+
+    def floor_lots(self, lots: float) -> float:
+        """The largest valid volume that is not above `lots`; 0 below the minimum."""
+        steps = math.floor(min(lots, self.lots_max) / self.lots_step + _NOISE)
+        floored = round(steps * self.lots_step, 8)
+        return floored if floored >= self.lots_min else 0.0
+
+    def snap(self, price: float) -> float:
+        """The nearest price on the tick grid."""
+        return round(round(price / self.tick_size) * self.tick_size, self.digits)

@@ -1,0 +1,1 @@
+"""The daemon and the command line: joins the market to the mind."""
