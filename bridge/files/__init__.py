@@ -1,0 +1,1 @@
+"""Bars and symbol specifications without a terminal: from files, or by stated assumption."""

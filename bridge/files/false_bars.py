@@ -1,0 +1,89 @@
+"""Rows that look like bars but are not: whole days among intraday bars, and filler."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bridge.bars import DAY, HOUR, Bars
+
+Flags = NDArray[np.bool_]
+
+_NEIGHBOURS = 9  # days, the one in question included
+
+
+def filler(bars: Bars, volume: NDArray[np.float64], seconds: int) -> Flags:
+    """Flat bars that repeat the last close while the market is shut, as Dukascopy writes."""
+    flat = bars.high == bars.low
+    flat[1:] &= bars.close[1:] == bars.close[:-1]
+    if not flat.any():
+        return flat
+    if np.any(volume > 0):
+        return flat & (volume == 0)
+    # Without volumes, only a stillness too long for an open market tells.
+    run = np.cumsum(~flat)
+    return flat & (np.bincount(run, flat)[run] * seconds >= DAY)
+
+
+def whole_days(bars: Bars, volume: NDArray[np.float64], seconds: int) -> Flags:
+    """Midnight bars that hold their whole day, and so tell its high and low in advance.
+
+    MetaTrader fills holes in its minute history with daily bars, which end up in every finer
+    timeframe. A wide range is no evidence, as a crash has one too. The range must match that
+    of the rest of the day, and something else must confirm it.
+    """
+    flags = np.zeros(len(bars), np.bool_)
+    if seconds >= DAY:
+        return flags
+    day = bars.time // DAY
+    first = np.flatnonzero(np.diff(day, prepend=day[0] - 1))
+    last = np.append(first[1:], len(bars)) - 1
+    second = np.minimum(first + 1, last)
+    later_bars = last - first
+
+    def of_later_bars(merge: np.ufunc, column: NDArray[np.float64], none: float) -> NDArray:  # type: ignore[type-arg]
+        column = column.copy()
+        column[first] = none
+        return merge.reduceat(column, first)
+
+    opening = bars[first]
+    high = of_later_bars(np.maximum, bars.high, -np.inf)
+    low = of_later_bars(np.minimum, bars.low, np.inf)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        covered = (np.minimum(opening.high, high) - np.maximum(opening.low, low)) / (high - low)
+        mismatch = (abs(opening.high - high) + abs(opening.low - low)) / (high - low)
+        heavy = volume[first] / of_later_bars(np.add, volume, 0.0) > 0.5
+    width = opening.high - opening.low
+    midnight = opening.time % DAY == 0
+
+    # Confirmed by itself: it has the day's volume, or ends where the day does and not where
+    # the next bar opens.
+    stranded = bars.time[second] - opening.time >= max(12 * HOUR, 3 * seconds)
+    by_volume = heavy & ((later_bars >= 12) | stranded) & (covered > 0.8) & (mismatch < 0.35)
+    by_close = (
+        (later_bars >= 3)
+        & (mismatch < 0.1)
+        & (abs(opening.close - bars.open[second]) > 0.5 * width)
+        & (abs(opening.close - bars.close[last]) < 0.2 * width)
+    )
+    # Confirmed by its neighbours: chance does not repeat a close match day after day.
+    full = np.flatnonzero(later_bars >= 3)
+    by_habit = np.zeros(len(first), np.bool_)
+    by_habit[full] = _is_habit((midnight & (mismatch < 0.15))[full]) & (covered[full] > 0.7)
+    # Or the history is daily bars and nothing else.
+    alone = midnight & (later_bars == 0)
+    paired = alone[1:] & alone[:-1]
+    by_solitude = np.append(paired, False) | np.append(False, paired)
+
+    flags[first] = midnight & (by_volume | by_close | by_habit | by_solitude)
+    return flags
+
+
+def _is_habit(matches: Flags) -> Flags:
+    """Days that match, or lie between matches, in a stretch where most do."""
+    if len(matches) < _NEIGHBOURS:
+        return np.full(len(matches), len(matches) >= 3 and matches.all())
+    window = np.ones(_NEIGHBOURS)
+    mostly = np.convolve(matches, window, "valid") > _NEIGHBOURS * 2 / 3 - 0.5
+    near = np.convolve(mostly, window) > 0
+    before = np.convolve(matches, window[:4])[: len(matches)] > 0
+    after = np.convolve(matches, window[:4])[3:] > 0
+    return near & before & after

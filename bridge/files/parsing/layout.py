@@ -1,0 +1,123 @@
+"""Where a file's table starts, what separates its cells and what each column holds."""
+
+import csv
+import re
+from dataclasses import dataclass
+
+from bridge.errors import InputError
+
+PRICES = ("open", "high", "low", "close")
+
+# By role, the best name first. Investing.com translates its header.
+_NAMES = {
+    "date": "datetime timestamp date opentime gmttime localtime dtyyyymmdd day time t "
+    "datum fecha data дата zeit index indexlevel",
+    "clock": "time hour uhrzeit zeit hora время",
+    "open": "open o eröffnung eröffn apertura abertura ouv откр",
+    "high": "high h max hoch máximo máxima massimo plushaut макс",
+    "low": "low l min tief mínimo mínima minimo plusbas мин",
+    "close": "close c closelast last price zuletzt schluss último ultimo cierre dernier цена",
+    "volume": "tickvolume tickvol volume vol v",
+    "spread": "spread spreadpoints",
+}
+_DECORATION = re.compile(r"\(.*?\)|\[.*?\]|[\W\d_]")
+_QUALIFIER = re.compile(r"^bid(?=.)|(?<=.)(?:bid|price|utc|gmt)$")
+_NUMBER = re.compile(r"[-+$]?\d[\d.,'\s]*(?:[eE][-+]?\d+)?")
+_STAMP = re.compile(r"\d{5}|\d+[-./ ]\w+[-./ ]\d|[A-Za-z]{3,9}\.? \d+,? \d")
+_CLOCK = re.compile(r"\d\d?:\d\d.*")
+_SEPARATORS = "\t;,| "
+HEAD_LINES = 100
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    header: list[str]  # empty if the file has none
+    roles: dict[str, int]  # the column of each key of `_NAMES` that is there
+    separator: str = ""
+    width: int = 0
+    lines_above: int = 0
+
+    @property
+    def from_terminal(self) -> bool:
+        """Whether it has columns that only MetaTrader writes."""
+        return bool({"tickvolume", "tickvol", "realvolume"} & set(map(_plain, self.header)))
+
+
+def cells(line: str, separator: str) -> list[str]:
+    row = next(csv.reader([line], delimiter=separator, skipinitialspace=separator != " "), [])
+    return [cell.strip() for cell in row]
+
+
+def find_layout(lines: list[str]) -> Layout:
+    """From a file's first lines, which may hold titles and notes above the table."""
+    for number, line in enumerate(lines):
+        for separator in _SEPARATORS:
+            row = cells(line, separator)
+            named = _named_roles(row)
+            if sum(role in named for role in PRICES) >= (4 if separator == " " else 2):
+                return _below_header(lines, number, separator)
+            if {"bid", "ask"} <= set(map(_plain, row)):
+                raise InputError("it holds ticks, not bars. Export bars (Symbols > Bars).")
+            if roles := _positional_roles(row):
+                return Layout([], roles, separator, len(row), number)
+    first = next((line for line in lines if line.strip()), None)
+    if first is None:
+        raise InputError("it is empty. Export it again.")
+    raise InputError(
+        f"no bars were found in it; it begins {first[:60]!r}. A bar file has a time, open, high, "
+        "low and close in each row, either in that order or under those names."
+    )
+
+
+def roles_by_name(header: list[str]) -> dict[str, int]:
+    roles = _named_roles(header)
+    if "date" not in roles and 0 not in roles.values():
+        roles["date"] = 0  # a pandas index, or yfinance's corner cell
+    if missing := [role for role in ("date", *PRICES) if role not in roles]:
+        raise InputError(
+            f"it has no {' or '.join(missing)} column, only {', '.join(header)[:200]!r}. "
+            "Export time, open, high, low and close."
+        )
+    return roles
+
+
+def _plain(name: str) -> str:
+    return _QUALIFIER.sub("", _DECORATION.sub("", name.lower()))
+
+
+def _named_roles(header: list[str]) -> dict[str, int]:
+    plain = [_plain(name) for name in header]
+    roles: dict[str, int] = {}
+    for role, names in _NAMES.items():
+        columns = (plain.index(name) for name in names.split() if name in plain)
+        column = next((column for column in columns if column not in roles.values()), None)
+        if column is not None:
+            roles[role] = column
+    return roles
+
+
+def _below_header(lines: list[str], header_line: int, separator: str) -> Layout:
+    header = cells(lines[header_line], separator)
+    roles = roles_by_name(header)
+    # Rows of units, or yfinance's ticker rows, may come before the first bar.
+    for number in range(header_line + 1, len(lines)):
+        row = cells(lines[number], separator)
+        if any(_NUMBER.fullmatch(cell) or _STAMP.match(cell) for cell in row):
+            padded = not any(row[len(header) :]) and not any(header[len(row) :])
+            width = len(row) if padded and len(row) > max(roles.values()) else len(header)
+            return Layout(header, roles, separator, width, number)
+    raise InputError("it has a header but no bars. Export it again.")
+
+
+def _positional_roles(row: list[str]) -> dict[str, int]:
+    """Without a header: a date, perhaps a time of day, four prices, and what MetaTrader adds."""
+    date = next((column for column, cell in enumerate(row[:2]) if _STAMP.match(cell)), None)
+    if date is None or len(row) < date + 5:
+        return {}
+    after = row[date + 1]
+    compact_clock = len(row[date]) == 8 and len(after) == 6 and after.isdigit()
+    names = ["date", "clock"] if _CLOCK.fullmatch(after) or compact_clock else ["date"]
+    prices = row[date + len(names) :][:4]
+    if len(prices) < 4 or not any(map(_NUMBER.fullmatch, prices)):
+        return {}
+    return dict(zip([*names, *PRICES, "volume"], range(date, len(row)), strict=False))

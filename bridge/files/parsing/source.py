@@ -1,0 +1,77 @@
+"""A file's content, unpacked and within the size limit."""
+
+import gzip
+import io
+import zipfile
+import zlib
+from pathlib import Path
+from typing import IO
+
+from bridge.errors import InputError
+
+MAX_BYTES = 1_000_000_000
+MAX_ROWS = 20_000_000
+
+_WORKBOOK = "this is a spreadsheet workbook. Save its sheet as CSV."
+
+
+def refuse_oversize(byte_count: int = 0, row_count: int = 0) -> None:
+    if byte_count > MAX_BYTES or row_count > MAX_ROWS:
+        raise InputError(
+            f"it is over the limit of {MAX_BYTES / 1e9:g} GB unpacked or {MAX_ROWS:,} rows. "
+            "Export a shorter period or a coarser timeframe."
+        )
+
+
+def unpacked(path: Path) -> bytes:
+    """The kind of file is told by its first bytes, never by its name."""
+    try:
+        if path.is_dir():
+            raise InputError("this is a folder. Name one bar file in it.")
+        refuse_oversize(path.stat().st_size)
+        with path.open("rb") as file:
+            content = _bounded(file)
+        if content.startswith(b"\x1f\x8b"):
+            return _gunzipped(content)
+        if content.startswith(b"PK\x03\x04"):
+            return _only_table(zipfile.ZipFile(io.BytesIO(content)))
+    except FileNotFoundError:
+        raise InputError("there is no such file.") from None
+    except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, RuntimeError) as error:
+        raise InputError(f"the archive cannot be unpacked ({error}). Get it again.") from None
+    except OSError as error:
+        raise InputError(f"it cannot be read ({error.strerror}).") from None
+    if content.startswith(b"\xd0\xcf\x11\xe0"):
+        raise InputError(_WORKBOOK)
+    return content
+
+
+def _gunzipped(packed: bytes) -> bytes:
+    # The trailer's size can lie, and is noise in a cut-off file. So a claim past the
+    # limit is checked by counting, before any memory is spent on it.
+    if int.from_bytes(packed[-4:], "little") > MAX_BYTES:
+        with gzip.GzipFile(fileobj=io.BytesIO(packed)) as file:
+            refuse_oversize(file.seek(MAX_BYTES + 1))
+    with gzip.GzipFile(fileobj=io.BytesIO(packed)) as file:
+        return _bounded(file)
+
+
+def _bounded(file: IO[bytes] | gzip.GzipFile) -> bytes:
+    content = io.BytesIO()
+    while block := file.read(1 << 22):
+        refuse_oversize(content.tell() + len(block))
+        content.write(block)
+    return content.getvalue()
+
+
+def _only_table(archive: zipfile.ZipFile) -> bytes:
+    """HistData packs its CSV with a text report."""
+    members = [member for member in archive.infolist() if not member.is_dir()]
+    if any(member.filename in ("[Content_Types].xml", "mimetype") for member in members):
+        raise InputError(_WORKBOOK)
+    tables = [member for member in members if member.filename.lower().endswith(".csv")] or members
+    if len(tables) != 1:
+        raise InputError(f"the archive holds {len(tables)} files. Unpack it and name one.")
+    refuse_oversize(tables[0].file_size)
+    with archive.open(tables[0]) as file:
+        return _bounded(file)

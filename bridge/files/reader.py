@@ -1,0 +1,104 @@
+"""Read a bar file, whichever program wrote it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from bridge.bars import DAY, TIMEFRAMES, Bars
+from bridge.clock import iso
+from bridge.errors import InputError
+from bridge.files.false_bars import filler, whole_days
+from bridge.files.parsing.source import unpacked
+from bridge.files.parsing.table import read_table
+from bridge.files.rows import Rows, check_prices, price_digits, read_rows
+from bridge.files.sidecar import read_sidecar
+from bridge.files.timeframes import gap_warning, infer_timeframe, resample
+from bridge.symbol import Symbol
+
+# How far an open or close may lie outside its bar, as a share of the price. Web sites take
+# a day's close and its range from different feeds; elsewhere only rounding excuses it.
+_WEB_TOLERANCE, _ROUNDING_TOLERANCE = 5e-3, 2e-5
+
+
+@dataclass(frozen=True, slots=True)
+class BarFile:
+    bars: Bars  # fit to learn from, on the file's own clock
+    timeframe: str  # of `bars`
+    warnings: list[str]
+    zone: str | None  # the file's clock, if its format tells
+    digits: int  # `bars.spread_points` is in points of these
+    # These four describe the file's good rows, before any are left out or resampled.
+    rows: int
+    first: int
+    last: int
+    last_close: float
+    # These three are known only for a file that `fetch` wrote.
+    symbol: Symbol | None = None
+    account_currency: str | None = None
+    profit_currency_value: float | None = None  # of one unit, in account currency
+
+
+def read_bars(path: Path | str, timeframe: str | None = None) -> BarFile:
+    """Raises `InputError` with the file, the line and the cause, rather than guess."""
+    if timeframe is not None and timeframe not in TIMEFRAMES:
+        raise InputError(f"{timeframe!r} is not a timeframe. Use one of {', '.join(TIMEFRAMES)}.")
+    try:
+        return _read(Path(path), timeframe)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _read(path: Path, wanted: str | None) -> BarFile:
+    warnings: list[str] = []
+    rows, zone, timeframe = _checked_rows(path, warnings)
+    sidecar = read_sidecar(path)
+    bars = _true_bars(rows, timeframe, warnings)
+    if wanted and wanted != timeframe:
+        bars = resample(bars, timeframe, wanted)
+    return BarFile(
+        bars=bars,
+        timeframe=wanted or timeframe,
+        warnings=warnings,
+        zone=sidecar.zone if sidecar else zone,
+        digits=sidecar.symbol.digits if sidecar else price_digits(rows.bars),
+        rows=len(rows.bars),
+        first=int(rows.bars.time[0]),
+        last=int(rows.bars.time[-1]),
+        last_close=float(rows.bars.close[-1]),
+        symbol=sidecar.symbol if sidecar else None,
+        account_currency=sidecar.account_currency if sidecar else None,
+        profit_currency_value=sidecar.profit_currency_value if sidecar else None,
+    )
+
+
+def _checked_rows(path: Path, warnings: list[str]) -> tuple[Rows, str | None, str]:
+    table = read_table(unpacked(path))
+    rows, zone = read_rows(table, path.name, warnings)
+    timeframe = infer_timeframe(rows.bars.time)
+    from_web = TIMEFRAMES[timeframe] == DAY and not table.layout.from_terminal
+    check_prices(table, rows, _WEB_TOLERANCE if from_web else _ROUNDING_TOLERANCE, warnings)
+    return rows, zone, timeframe
+
+
+def _true_bars(rows: Rows, timeframe: str, warnings: list[str]) -> Bars:
+    seconds = TIMEFRAMES[timeframe]
+    flat = filler(rows.bars, rows.volume, seconds)
+    if flat.any():
+        warnings.append(f"Flat filler bars of a closed market left out: {flat.sum():,}.")
+        rows = rows[~flat]
+    if not len(rows.bars):
+        raise InputError("its price never moves. Export another period.")
+    bars = rows.bars
+    if gaps := gap_warning(bars.time, seconds):
+        warnings.append(gaps)
+    leaking = whole_days(bars, rows.volume, seconds)
+    if leaking.any():
+        first, last = (iso(int(time))[:10] for time in bars.time[np.flatnonzero(leaking)[[0, -1]]])
+        when = f"on {first}" if first == last else f"from {first} to {last}"
+        warnings.append(
+            f"Bars that span a whole day in this {timeframe} file left out, as they leak the "
+            f"future: {leaking.sum():,} ({when})."
+        )
+        bars = bars[~leaking]
+    return bars
