@@ -75,12 +75,12 @@ if sys.platform == "win32":
         if interpreter != sys.executable:
             env["__PYVENV_LAUNCHER__"] = sys.executable
         flags = subprocess.CREATE_NO_WINDOW
-        if low_priority:
-            flags |= subprocess.BELOW_NORMAL_PRIORITY_CLASS
         child = subprocess.Popen([interpreter, *arguments], env=env, creationflags=flags, **options)
         handle = wintypes.HANDLE(int(child._handle))  # type: ignore[attr-defined]
         try:
             _checked(_kernel.AssignProcessToJobObject(_job, handle))
+            if low_priority:
+                _checked(_kernel.SetPriorityClass(handle, subprocess.BELOW_NORMAL_PRIORITY_CLASS))
         except OSError:
             if child.poll() is None:
                 child.kill()

@@ -1,0 +1,177 @@
+"""Symbols, quotes, bars and valuation from the terminal."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from math import inf, isfinite
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bridge.bars import HOUR, MINUTE, TIMEFRAMES, Bars
+from bridge.broker import Quote
+from bridge.errors import BrokerError, InputError
+from bridge.symbol import Symbol
+from bridge.terminal.connection import Connection, value_of
+from bridge.terminal.link import Calls, Reply
+from bridge.terminal.orders import order_type
+from bridge.terminal.records import Record, to_bars, to_rates, to_symbol
+from bridge.terminal.settings import TerminalSettings
+
+_CHECK_SECONDS = 1.0  # a poll of many symbols checks the connection once
+_SPECIFICATION_SECONDS = 60.0  # brokers change swaps, stops levels and trade modes
+_CHUNK_BARS = 50_000
+_SPREAD_BARS = 120  # a week of hours
+_HOURS_FLAG = 0x4000
+_PAST_THE_LIMIT = (-1, -2, -4)
+
+
+class UnknownSymbolError(BrokerError, InputError):
+    """The broker has no symbol of that name."""
+
+
+@dataclass(slots=True)
+class Listing:
+    """What is known of a selected symbol."""
+
+    symbol: Symbol
+    info: Record
+    read_at: float
+    fillings: dict[bool, int] = field(default_factory=dict)  # what worked, for pending or not
+
+
+class TerminalFeed:
+    """`bridge.broker.Feed`. It never sleeps; `clock` gives seconds from any origin."""
+
+    def __init__(self, calls: Calls, settings: TerminalSettings, clock: Callable[[], float]):
+        self._connection = Connection(calls, settings, clock)
+        self._clock = clock
+        self._listings: dict[str, Listing] = {}
+        self._epoch = 0
+
+    def symbol(self, name: str) -> Symbol:
+        return self._listing(name).symbol
+
+    def symbol_names(self) -> list[str]:
+        self._connection.ensure()
+        return sorted(info["name"] for info in self._connection.read("symbols_get"))
+
+    def quote(self, symbol: str) -> Quote:
+        listing = self._listing(symbol)
+        tick = self._connection.call("symbol_info_tick", listing.symbol.name).value
+        if not tick or not (tick["time"] and 0 < tick["bid"] < inf and 0 < tick["ask"] < inf):
+            listing.read_at = -inf  # select it again: someone may have hidden it
+            raise BrokerError(f"The terminal has no quote for {symbol} yet.")
+        return Quote(tick["time"], tick["bid"], tick["ask"])
+
+    def closed_bars(self, symbol: str, timeframe: str, count: int) -> Bars:
+        return to_bars(self._latest_rates(symbol, timeframe, count + 1)[:-1])
+
+    def history(self, symbol: str, timeframe: str, start: int = 0, end: int | None = None) -> Bars:
+        """The closed bars that open at `start` or later and before `end`, as far as it has them.
+
+        It walks back from the present in overlapping chunks. Each then holds a known bar, so a
+        failed read cannot pass for the beginning of history.
+        """
+        chunks = [self._latest_rates(symbol, timeframe, _CHUNK_BARS)]
+        position = len(chunks[0]) - 1
+        while (oldest := chunks[-1]["time"][0]) > start:
+            rates = self._older_rates(symbol, timeframe, position)
+            if len(rates) < 2:
+                break
+            position += len(rates) - 1
+            if len(older := rates[rates["time"] < oldest]):
+                chunks.append(older)
+        rates = np.concatenate(chunks[::-1])[:-1]
+        times = rates["time"]
+        return to_bars(rates[(times >= start) & (times < (inf if end is None else end))])
+
+    def profit(self, symbol: str, side: int, lots: float, opened: float, closed: float) -> float:
+        profit = self._calculate("order_calc_profit", symbol, side, lots, opened, closed)
+        gain = side * (closed - opened)
+        if gain and lots and not profit:
+            # Less than a cent, or no conversion rate? A large trade, scaled down, tells which.
+            many, far = self.symbol(symbol).lots_max, opened / 10
+            large = self._calculate("order_calc_profit", symbol, 1, many, opened, opened + far)
+            cent = 10.0 ** -self._connection.account["currency_digits"]
+            valued = large > 0 and large * lots * abs(gain) < cent * many * far
+        else:
+            valued = profit * gain >= 0
+        if not valued:
+            raise BrokerError(
+                f"The terminal cannot value {symbol} in the account's currency. Show the pair "
+                "that converts it in Market Watch."
+            )
+        return profit
+
+    def margin(self, symbol: str, side: int, lots: float, price: float) -> float:
+        return self._calculate("order_calc_margin", symbol, side, lots, price)
+
+    def _calculate(self, function: str, symbol: str, side: int, *numbers: float) -> float:
+        name = self.symbol(symbol).name
+        value = self._connection.read(function, order_type(side), name, *map(float, numbers))
+        if not isfinite(value):
+            raise BrokerError(f"The terminal's {function} gave {value} for {symbol}.")
+        return float(value)
+
+    def _listing(self, name: str) -> Listing:
+        self._connection.ensure(_CHECK_SECONDS)
+        if self._epoch != self._connection.epoch:
+            self._epoch, self._listings = self._connection.epoch, {}
+        known, now = self._listings.get(name), self._clock()
+        if known and 0 <= now - known.read_at < _SPECIFICATION_SECONDS:
+            return known
+        info = self._select(str(name))
+        spread_points = known.symbol.spread_points if known else self._usual_spread(info)
+        fillings = known.fillings if known else {}
+        self._listings[name] = Listing(to_symbol(info, spread_points), info, now, fillings)
+        return self._listings[name]
+
+    def _select(self, name: str) -> Record:
+        selected = self._connection.call("symbol_select", name, True)
+        if not selected.value:
+            self._refuse_if_unknown(name)
+            raise BrokerError(f"The terminal did not select {name}: {selected.error}.")
+        info: Record = self._connection.read("symbol_info", name)
+        if not (info["point"] > 0 and info["volume_step"] > 0):
+            raise BrokerError(f"The terminal has no specification for {name} yet.")
+        return info
+
+    def _refuse_if_unknown(self, name: str) -> None:
+        stem = "".join(filter(str.isalnum, name))[:6].upper()
+        similar = [info["name"] for info in self._connection.read("symbols_get", f"*{stem}*")]
+        if name not in similar and self._connection.call("symbol_info", name).value is None:
+            self._connection.check()
+            hint = f"It has {', '.join(similar[:5])}. " if similar else ""
+            raise UnknownSymbolError(
+                f"The broker has no symbol {name}. {hint}Set the market's broker_symbol to the "
+                "name in Market Watch."
+            )
+
+    def _usual_spread(self, info: Record) -> float:
+        """From recent bars, as the spread of the moment may be the weekend's or the rollover's."""
+        reply = self._copy_rates(info["name"], "H1", 0, _SPREAD_BARS)
+        rates = to_rates(reply.value or [])
+        spreads = sorted(rates["spread"][rates["spread"] > 0].tolist()) if len(rates) else []
+        return float(spreads[len(spreads) // 2] if spreads else info["spread"])
+
+    def _latest_rates(self, symbol: str, timeframe: str, count: int) -> NDArray[np.void]:
+        """The latest bars, of which exactly the last is unfinished."""
+        tick_time = self.quote(symbol).time  # first: a later tick could begin another bar
+        rates = to_rates(value_of(self._copy_rates(symbol, timeframe, 0, count), "copy_rates"))
+        if not len(rates) or rates["time"][-1] + TIMEFRAMES[timeframe] <= tick_time:
+            raise BrokerError(f"The terminal's {symbol} {timeframe} bars lag behind its quotes.")
+        return rates
+
+    def _older_rates(self, symbol: str, timeframe: str, position: int) -> NDArray[np.void]:
+        room = self._connection.terminal["maxbars"] - 1 - position
+        count = min(room, _CHUNK_BARS) if room > 1 else _CHUNK_BARS
+        reply = self._copy_rates(symbol, timeframe, position, count)
+        if reply.value is None and room <= 1 and reply.code in _PAST_THE_LIMIT:
+            return to_rates([])
+        return to_rates(value_of(reply, "copy_rates"))
+
+    def _copy_rates(self, symbol: str, timeframe: str, position: int, count: int) -> Reply:
+        seconds = TIMEFRAMES[timeframe]
+        code = seconds // MINUTE if seconds < HOUR else _HOURS_FLAG + seconds // HOUR
+        count = min(int(count), self._connection.terminal["maxbars"] - 1)  # or it fails outright
+        return self._connection.call("copy_rates_from_pos", str(symbol), code, position, count)

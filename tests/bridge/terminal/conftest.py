@@ -1,0 +1,1 @@
+from tests.standin.fixtures import broker, server, terminal  # noqa: F401
