@@ -7,3 +7,7 @@ class InputError(Exception):
 
 class BrokerError(Exception):
     """A read failed, so nothing is known. Try again later, and never take it for 'flat'."""
+
+
+class FailedError(Exception):
+    """The work could not be done. The message says why, and what the user can do."""

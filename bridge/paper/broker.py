@@ -1,0 +1,240 @@
+"""A hedging account that fills requests against any feed, and pays the cost model's costs."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from bridge.broker import (
+    Account,
+    Cancel,
+    Close,
+    Deal,
+    DealKind,
+    DealReason,
+    Feed,
+    Open,
+    Order,
+    Outcome,
+    Position,
+    Protect,
+    Quote,
+    Request,
+    Result,
+    Snapshot,
+)
+from bridge.costs import Costs, nightly_swap, nights_between, unit_value
+from bridge.errors import BrokerError
+from bridge.paper.fills import Candle, exit_fill, limit_reached
+from bridge.paper.ledger import Holding, Ledger, Resting
+
+# An order sent this soon after a bar opened has seen the whole bar.
+_AT_THE_OPEN_SECONDS = 60
+
+
+@dataclass(frozen=True, slots=True)
+class PaperTerms:
+    currency: str
+    leverage: int
+    costs: Callable[[str], Costs]  # by symbol
+
+
+class PaperBroker:
+    def __init__(self, feed: Feed, ledger: Ledger, terms: PaperTerms) -> None:
+        self._feed, self._ledger, self._terms = feed, ledger, terms
+        self.symbol, self.quote, self.closed_bars = feed.symbol, feed.quote, feed.closed_bars
+        self.profit, self.margin = feed.profit, feed.margin
+
+    def snapshot(self, deals_since: int) -> Snapshot:
+        ledger = self._ledger
+        self._catch_up()
+        account, positions = self._value()
+        ledger.save()
+        orders = [
+            Order(ticket, o.symbol, o.magic, o.side, o.lots, o.limit, o.stop, is_limit=True)
+            for ticket, resting in ledger.resting.items()
+            for o in (resting.request,)
+        ]
+        return Snapshot(account, positions, orders, ledger.deals_since(deals_since))
+
+    def send(self, request: Request) -> Result:
+        try:
+            result = self._execute(request)
+        except BrokerError as error:
+            return Result(Outcome.LATER, str(error))
+        try:
+            self._ledger.save()
+        except BrokerError as error:
+            return Result(Outcome.UNKNOWN, str(error))
+        return result
+
+    def play(self, symbol: str, candle: Candle) -> None:
+        """Let prices move through a candle, filling what it reaches."""
+        ledger = self._ledger
+        for ticket, resting in list(ledger.resting.items()):
+            if resting.request.symbol == symbol:
+                self._play_order(ticket, resting, candle)
+        for held in list(ledger.holdings.values()):
+            position = held.position
+            if position.symbol != symbol or held.levels_since > candle.end:
+                continue
+            whole = held.levels_since <= candle.time + _AT_THE_OPEN_SECONDS
+            if fill := exit_fill(candle, position.side, position.stop, position.target, whole):
+                price, reason = fill
+                if reason is DealReason.STOP:
+                    price = self._slipped(symbol, -position.side, price)
+                self._close(held, position.lots, price, candle.end, reason)
+
+    def calm_range(self) -> tuple[float, float]:
+        """While bid and ask stay strictly between these prices, nothing fills."""
+        low, high = 0.0, math.inf
+        for held in self._ledger.holdings.values():
+            position = held.position
+            below, above = position.stop, position.target
+            if position.side < 0:
+                below, above = above, below
+            low, high = max(low, below), min(high, above or math.inf)
+        return (math.inf, 0.0) if self._ledger.resting else (low, high)
+
+    def _catch_up(self) -> None:
+        """Whoever plays a tape calls `play`; a live feed does it here."""
+
+    def _execute(self, request: Request) -> Result:
+        if isinstance(request, Open):
+            return self._enter(request)
+        self._catch_up()
+        ledger = self._ledger
+        if isinstance(request, Cancel):
+            if ledger.resting.pop(request.order.ticket, None) is None:
+                return Result(Outcome.MOVED, "the order is gone")
+            ledger.changed = True
+            return Result(Outcome.ACCEPTED)
+        held = ledger.holdings.get(request.position.id)
+        if held is None:
+            return Result(Outcome.MOVED, "the position is closed")
+        return self._exit(request, held) if isinstance(request, Close) else self._set(request, held)
+
+    def _enter(self, request: Open) -> Result:
+        quote = self.quote(request.symbol)
+        price = request.limit or self._slipped(
+            request.symbol, request.side, quote.entry_price(request.side)
+        )
+        margin = self.margin(request.symbol, request.side, request.lots, price)
+        if margin > self._value()[0].free_margin:
+            return Result(Outcome.REFUSED, "not enough margin")
+        ticket = self._ledger.next_ticket()
+        if request.limit:
+            self._ledger.resting[ticket] = Resting(request, quote.time)
+        else:
+            self._open(ticket, request, price, quote.time)
+        return Result(Outcome.ACCEPTED, order=ticket)
+
+    def _exit(self, request: Close, held: Holding) -> Result:
+        position = held.position
+        quote = self.quote(position.symbol)
+        price = self._slipped(position.symbol, -position.side, quote.exit_price(position.side))
+        lots = min(request.lots, position.lots)
+        ticket = self._close(held, lots, price, quote.time, DealReason.PROGRAM)
+        return Result(Outcome.ACCEPTED, order=ticket)
+
+    def _set(self, request: Protect, held: Holding) -> Result:
+        held.position = replace(held.position, stop=request.stop, target=request.target)
+        held.levels_since = self.quote(held.position.symbol).time
+        self._ledger.changed = True
+        return Result(Outcome.ACCEPTED)
+
+    def _play_order(self, ticket: int, resting: Resting, candle: Candle) -> None:
+        request, ledger = resting.request, self._ledger
+        if request.expires and candle.time >= request.expires:
+            del ledger.resting[ticket]
+            ledger.changed = True
+        elif resting.placed <= min(
+            candle.end, candle.time + _AT_THE_OPEN_SECONDS
+        ) and limit_reached(candle, request.side, request.limit):
+            del ledger.resting[ticket]
+            self._open(ticket, request, request.limit, candle.end)
+
+    def _open(self, order: int, request: Open, price: float, time: int) -> None:
+        position = Position(
+            order, order, request.symbol, request.magic, request.side, request.lots, price,
+            request.stop, request.target, time, 0.0,
+        )  # fmt: skip
+        self._ledger.holdings[order] = Holding(position, time, time)
+        self._deal(position, order, time, DealKind.IN, DealReason.PROGRAM, position.lots, price)
+
+    def _close(
+        self, held: Holding, lots: float, price: float, time: int, reason: DealReason
+    ) -> int:
+        position = held.position
+        profit = self.profit(position.symbol, position.side, lots, position.price, price)
+        self._post_swap(held, time, price)
+        swap = round(held.swap * lots / position.lots, 2)
+        if lots < position.lots:
+            held.position = replace(position, lots=round(position.lots - lots, 8))
+            held.swap -= swap
+        else:
+            del self._ledger.holdings[position.id]
+        order = self._ledger.next_ticket()
+        self._deal(position, order, time, DealKind.OUT, reason, lots, price, profit, swap)
+        return order
+
+    def _deal(
+        self,
+        position: Position,
+        order: int,
+        time: int,
+        kind: DealKind,
+        reason: DealReason,
+        lots: float,
+        price: float,
+        profit: float = 0.0,
+        swap: float = 0.0,
+    ) -> None:
+        ledger = self._ledger
+        side = position.side if kind is DealKind.IN else -position.side
+        rate = self._terms.costs(position.symbol).commission_per_lot
+        commission = -round(lots * rate, 2) if rate else 0.0
+        deal = Deal(
+            ledger.next_ticket(), order, position.id, time, position.symbol, position.magic,
+            kind, reason, side, lots, price, profit, commission, swap,
+        )  # fmt: skip
+        ledger.deals.append(deal)
+        ledger.balance = round(ledger.balance + profit + commission + swap, 2)
+
+    def _post_swap(self, held: Holding, time: int, price: float) -> None:
+        position = held.position
+        symbol = self.symbol(position.symbol)
+        if time > held.swap_until and (nights := nights_between(symbol, held.swap_until, time)):
+            value = unit_value(self._feed, position.symbol, price)
+            nightly = nightly_swap(symbol, position.side, price, value) * value * position.lots
+            held.swap += round(nightly, 2) * nights
+            held.swap_until = time
+            self._ledger.changed = True
+
+    def _slipped(self, name: str, side: int, price: float) -> float:
+        symbol = self.symbol(name)
+        return symbol.snap(price + side * self._terms.costs(name).slippage(symbol, price))
+
+    def _value(self) -> tuple[Account, list[Position]]:
+        balance = equity = self._ledger.balance
+        margin, positions = 0.0, []
+        for held in self._ledger.holdings.values():
+            p = held.position
+            quote: Quote = self.quote(p.symbol)
+            price = quote.exit_price(p.side)
+            if quote.time > held.swap_until:
+                self._post_swap(held, quote.time, price)
+            profit = self.profit(p.symbol, p.side, p.lots, p.price, price) + held.swap
+            equity += profit
+            margin += self.margin(p.symbol, p.side, p.lots, p.price)
+            positions.append(
+                Position(
+                    p.id, p.ticket, p.symbol, p.magic, p.side, p.lots, p.price, p.stop, p.target,
+                    p.time, profit,
+                )
+            )  # fmt: skip
+        terms = self._terms
+        account = Account(
+            0, "paper", terms.currency, balance, equity, equity - margin, terms.leverage,
+            real_money=False, hedging=True,
+        )  # fmt: skip
+        return account, positions

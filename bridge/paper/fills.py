@@ -1,0 +1,47 @@
+"""Where a bar fills a stop, a target or a limit order. When in doubt, against the trader."""
+
+from typing import NamedTuple
+
+from bridge.broker import DealReason
+
+# In a move this violent there is no market at the stop's price.
+_CRASH_ATRS = 10
+
+
+class Candle(NamedTuple):
+    """The bid's path from `time` to `end`. A quote is a candle of no length."""
+
+    time: int
+    end: int
+    open: float
+    high: float
+    low: float
+    close: float
+    spread: float
+    atr: float  # as it stood before this candle
+
+
+def exit_fill(
+    candle: Candle, side: int, stop: float, target: float, held_at_open: bool
+) -> tuple[float, DealReason] | None:
+    """Longs leave on the bid and shorts on the ask; a bar that touches both levels is a stop.
+
+    A position that began inside the candle may have missed its gap and its best price.
+    """
+    shift = 0.0 if side > 0 else candle.spread
+    worst, best = (candle.low, candle.high) if side > 0 else (candle.high, candle.low)
+    if stop and side * (worst + shift - stop) <= 0:
+        prices = [stop]
+        if held_at_open:
+            prices.append(candle.open + shift)
+        if candle.high - candle.low > _CRASH_ATRS * candle.atr:
+            prices.append(candle.close + shift)
+        return (min(prices) if side > 0 else max(prices)), DealReason.STOP
+    if target and held_at_open and side * (best + shift - target) >= 0:
+        return target, DealReason.TARGET
+    return None
+
+
+def limit_reached(candle: Candle, side: int, price: float) -> bool:
+    """A touch is not enough: others are ahead in the queue."""
+    return candle.low + candle.spread < price if side > 0 else candle.high > price

@@ -1,0 +1,90 @@
+"""Bars played as a market: quotes at each open, candles in between."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bridge.bars import Bars
+from bridge.broker import Quote
+from bridge.clock import Zone
+from bridge.costs import Costs
+from bridge.paper.fills import Candle
+from bridge.rollover import fine_enough_to_wait, in_rollover
+from bridge.symbol import Symbol
+
+
+class Tape:
+    """The columns are memoryviews, which give plain floats as fast as lists and copy nothing."""
+
+    def __init__(
+        self,
+        symbol: Symbol,
+        bars: Bars,
+        seconds: int,
+        zone: Zone,
+        costs: Costs,
+        atr: NDArray[np.float64],
+    ) -> None:
+        self.symbol, self.bars, self._seconds = symbol, bars, seconds
+        # The moment after bar i is the next bar's open; after the last bar, its own close.
+        after = np.append(bars.time[1:], bars.time[-1] + seconds)
+        moments = np.append(bars.time[0], after)
+        rolling = in_rollover(moments, zone)
+        at_open = costs.spreads(symbol, bars, rolling[:-1])
+        within = at_open if fine_enough_to_wait(seconds) else costs.spreads(symbol, bars)
+        last = costs.spreads(symbol, bars[-1:], rolling[-1:])
+        self.time_after = after
+        self.bid_after = np.append(bars.open[1:], bars.close[-1])
+        self.ask_after = np.round(self.bid_after + np.append(at_open[1:], last), symbol.digits)
+        self.ask_high = bars.high + within
+        self.moments = (after.data, self.bid_after.data, self.ask_after.data)
+        columns = (bars.open, bars.high, bars.low, bars.close, within, np.append(np.inf, atr[:-1]))
+        self._time, self._columns = bars.time.data, [column.data for column in columns]
+
+    def quote_after(self, row: int) -> Quote:
+        time, bid, ask = self.moments
+        return Quote(time[row], bid[row], ask[row])
+
+    def candle(self, row: int) -> Candle:
+        time = self._time[row]
+        return Candle(time, time + self._seconds - 1, *[column[row] for column in self._columns])
+
+
+@dataclass(frozen=True, slots=True)
+class Conversion:
+    """From a symbol's profit currency to the account's."""
+
+    currency: str  # of the account
+    rate: float | None = 1.0  # None: the account is in the base currency, so the price is the rate
+
+    def convert(self, amount: float, price: float) -> float:
+        return amount / price if self.rate is None else amount * self.rate
+
+
+class TapeFeed:
+    """A feed of one symbol, standing just after one bar of a tape."""
+
+    def __init__(self, tape: Tape, conversion: Conversion, leverage: int) -> None:
+        self._tape, self._symbol = tape, tape.symbol
+        self._convert, self._leverage = conversion.convert, leverage
+        self.move_past(0)
+
+    def move_past(self, row: int) -> None:
+        self.row, self.now = row, self._tape.quote_after(row)
+
+    def symbol(self, name: str) -> Symbol:
+        return self._symbol
+
+    def quote(self, symbol: str) -> Quote:
+        return self.now
+
+    def closed_bars(self, symbol: str, timeframe: str, count: int) -> Bars:
+        return self._tape.bars[max(0, self.row + 1 - count) : self.row + 1]
+
+    def profit(self, symbol: str, side: int, lots: float, opened: float, closed: float) -> float:
+        amount = side * (closed - opened) * lots * self._symbol.contract_size
+        return round(self._convert(amount, closed), 2)
+
+    def margin(self, symbol: str, side: int, lots: float, price: float) -> float:
+        return self._convert(price * lots * self._symbol.contract_size, price) / self._leverage

@@ -1,0 +1,77 @@
+"""`bars` and `fetch`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bridge.errors import InputError
+from service.cli.common import AsJson, home_of, show
+from service.cli.dataset import From, SymbolName, Timeframe, To, choose_market
+
+commands = typer.Typer()
+
+
+@commands.command()
+def bars(file: Path, as_json: AsJson = False) -> None:
+    """Describe a bar file: its span, its timeframe and its flaws."""
+    from bridge.clock import iso
+    from bridge.files.reader import read_bars
+
+    read = read_bars(file)
+    facts = {
+        "rows": read.rows,
+        "first": iso(read.first),
+        "last": iso(read.last),
+        "timeframe": read.timeframe,
+        "last_close": read.last_close,
+        "clock": read.zone,
+        "warnings": read.warnings,
+    }
+    lines = [
+        f"{read.rows:,} {read.timeframe} bars from {facts['first']} to {facts['last']}",
+        f"last close: {facts['last_close']}",
+        f"clock: {read.zone or 'not stated in the file'}",
+        *(f"warning: {warning}" for warning in read.warnings),
+    ]
+    show(as_json, facts, "\n".join(lines))
+
+
+@commands.command()
+def fetch(
+    context: typer.Context,
+    symbol: SymbolName = None,
+    timeframe: Timeframe = None,
+    start: From = None,
+    end: To = None,
+    out: Annotated[
+        Path | None, typer.Option(help="Default: a new file in the home's bars folder.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Save history from the terminal, with the symbol's specification."""
+    from bridge.clock import iso, seconds
+    from bridge.files.writer import write_bars
+    from service.config.loading import load_config
+    from service.research.sources import from_terminal
+
+    home = home_of(context)
+    config = load_config(home)
+    market = choose_market(config, symbol, timeframe)
+    if out and out.exists():
+        raise InputError(f"{out} exists, and may hold bars that are gone. Choose another name.")
+    data = from_terminal(config, market, seconds(end) if end else None)
+    fetched = data.bars[data.bars.time >= (seconds(start) if start else 0)]
+    if not len(fetched):
+        raise InputError("The terminal has no bars in that range. Check --from and --to.")
+    first, last = iso(int(fetched.time[0])), iso(int(fetched.time[-1]))
+    stem = "".join(c if c.isalnum() else "_" for c in market.name)
+    path = out or home.root / "bars" / f"{stem}_{first[:10]}_{last[:10]}.csv"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    rate = data.conversion.convert(1.0, float(fetched.close[-1]))
+    write_bars(path, fetched, data.symbol, data.zone.name, data.conversion.currency, rate)
+    facts = {"file": str(path), "rows": len(fetched), "first": first, "last": last}
+    text = f"Saved {len(fetched):,} bars, {first} to {last}, in {path}"
+    if start and fetched.time[0] > seconds(start) + 7 * 86400:
+        text += "\nThe terminal has no earlier ones. Raise Tools > Options > Charts > Max bars."
+    show(as_json, facts, text)

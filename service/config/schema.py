@@ -1,0 +1,243 @@
+"""Every configuration key, with its default and its meaning."""
+
+from datetime import time
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+
+from bridge.bars import HOUR, TIMEFRAMES
+from bridge.clock import USUAL_SERVER_ZONE, Zone
+from bridge.costs import Costs
+from bridge.errors import InputError
+
+
+def _zone_name(name: str) -> str:
+    try:
+        Zone(name)
+    except InputError as error:
+        raise ValueError(str(error)) from None
+    return name
+
+
+def timeframe_name(name: str) -> str:
+    if name.upper() not in TIMEFRAMES:
+        raise ValueError(f"{name!r} is not a timeframe. Use one of {', '.join(TIMEFRAMES)}.")
+    return name.upper()
+
+
+ZoneName = Annotated[str, AfterValidator(_zone_name)]
+Positive = Annotated[float, Field(gt=0, strict=True)]
+NotNegative = Annotated[float, Field(ge=0, strict=True)]
+Percent = Annotated[float, Field(gt=0, le=100, strict=True)]
+Count = Annotated[int, Field(gt=0, strict=True)]
+Switch = Annotated[bool, Field(strict=True)]
+SymbolName = Annotated[str, Field(min_length=1, max_length=29)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+class Terminal(Section):
+    login: int | None = Field(default=None, gt=0)
+    server: str | None = None
+    timezone: ZoneName | None = None
+    path: str | None = None
+    portable: Switch = False
+    call_timeout_seconds: Positive = 30
+    watch_seconds: Annotated[float, Field(ge=0.01, le=30)] = 2
+
+
+class Sizing(Section):
+    method: Literal["fixed_risk", "fixed_lot"] = "fixed_risk"
+    risk_percent: Annotated[Percent, Field(le=10)] = 0.5
+    lots: Positive | None = None
+    scale_by_action: Switch = False
+
+    @model_validator(mode="after")
+    def _lots_fit_method(self) -> Self:
+        if self.method == "fixed_lot" and self.lots is None:
+            raise ValueError('method = "fixed_lot" needs a volume. Add, for example, lots = 0.1')
+        return self
+
+
+class CostSettings(Section):
+    min_spread_points: NotNegative | None = None
+    rollover_spread_multiple: Annotated[float, Field(ge=1)] = Costs().rollover_spread_multiple
+    commission_per_lot: NotNegative = 0.0
+    slippage_points: NotNegative | None = None
+
+    @cached_property
+    def model(self) -> Costs:
+        return Costs(**self.model_dump())
+
+
+class Stops(Section):
+    stop_atr: Positive = 3.0
+    target_atr: Positive | None = None
+    trailing: Literal["none", "atr", "ma"] = "none"
+    trailing_atr: Positive = 3.0
+    trailing_ma_bars: Annotated[Count, Field(le=60)] = 12
+
+
+class Entry(Section):
+    order: Literal["market", "limit"] = "market"
+    limit_offset_atr: Positive = 0.25
+    limit_expiry_bars: Count = 4
+    max_signal_age_bars: Annotated[Positive, Field(le=1)] = 0.25
+
+
+class Spec(Section):
+    """Figures for a bar file's symbol, where the built-in assumptions are missing or wrong."""
+
+    contract_size: Positive | None = None
+    profit_currency: str | None = None
+    digits: Annotated[int, Field(ge=0, le=10)] | None = None
+    spread_points: NotNegative | None = None
+    swap_long_points: float | None = None
+    swap_short_points: float | None = None
+    lots_min: Positive | None = None
+    lots_step: Positive | None = None
+
+
+class Market(Section):
+    symbol: SymbolName
+    timeframe: Annotated[str, AfterValidator(timeframe_name)] = "H1"
+    broker_symbol: SymbolName | None = None
+    recipe: Literal["default", "article"] = "default"
+    agent: Literal["ddpg", "td3", "dqn"] | None = None
+    sizing: Sizing = Field(default_factory=Sizing)
+    costs: CostSettings = Field(default_factory=CostSettings)
+    stops: Stops = Field(default_factory=Stops)
+    entry: Entry = Field(default_factory=Entry)
+    spec: Spec = Field(default_factory=Spec)
+
+    @property
+    def name(self) -> str:
+        """What models are filed under."""
+        return f"{self.symbol.upper()}_{self.timeframe}"
+
+    @property
+    def traded_symbol(self) -> str:
+        return self.broker_symbol or self.symbol
+
+    @property
+    def bar_seconds(self) -> int:
+        return TIMEFRAMES[self.timeframe]
+
+
+class Limits(Section):
+    daily_loss_percent: Percent = 3.0
+    daily_anchor: Literal["balance", "higher_of_balance_and_equity"] = "balance"
+    daily_percent_of: Literal["anchor", "initial_balance"] = "anchor"
+    total_drawdown_percent: Percent = 10.0
+    total_anchor: Literal["initial_balance", "best_day_end_balance"] = "initial_balance"
+    initial_balance: Positive | None = None
+    reset_timezone: ZoneName | None = None
+    buffer_percent: Annotated[float, Field(ge=0, lt=100)] = 10.0
+    max_lots: Positive = 50.0
+    max_exposure_times_equity: Positive = 10.0
+    max_spread_points: Positive | None = None
+    max_spread_percent_of_stop: Percent = 25.0
+    max_quote_age_seconds: Positive = 120.0
+    max_requests_per_day: Count = 1500
+
+
+class Hours(Section):
+    start: time | None = None
+    end: time | None = None
+    avoid_rollover: Switch = True
+    flat_before_weekend: Switch = False
+    flat_minutes_before: Annotated[Count, Field(le=1440)] = 30
+    events_file: str | None = None
+    news_margin_minutes: Annotated[Count, Field(le=1440)] = 5
+
+    @model_validator(mode="after")
+    def _both_ends(self) -> Self:
+        if (self.start is None) != (self.end is None) or (self.start and self.start == self.end):
+            raise ValueError('give a start and a different end, such as "08:00" and "20:00"')
+        return self
+
+
+class Paper(Section):
+    balance: Positive = 100_000.0
+    currency: str = "USD"
+    leverage: Count = 100
+
+
+class Learning(Section):
+    enabled: Switch = True
+    every_bars: Count | None = None
+    replay_bars: Annotated[int, Field(ge=500, le=90_000)] = 20_000
+    timeout_seconds: Positive = 900
+    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+
+    def interval_bars(self, market: Market) -> int:
+        return self.every_bars or (120 if market.bar_seconds <= HOUR else 20)
+
+
+class Dashboard(Section):
+    enabled: Switch = True
+    port: Annotated[int, Field(ge=1, le=65535)] = 8765
+
+
+class Config(Section):
+    version: Literal[1] = 1
+    mode: Literal["paper", "live"] = "paper"
+    allow_real_money: Switch = False
+    terminal: Terminal = Field(default_factory=Terminal)
+    sizing: Sizing = Field(default_factory=Sizing)
+    costs: CostSettings = Field(default_factory=CostSettings)
+    stops: Stops = Field(default_factory=Stops)
+    entry: Entry = Field(default_factory=Entry)
+    limits: Limits = Field(default_factory=Limits)
+    hours: Hours = Field(default_factory=Hours)
+    paper: Paper = Field(default_factory=Paper)
+    learning: Learning = Field(default_factory=Learning)
+    dashboard: Dashboard = Field(default_factory=Dashboard)
+    markets: tuple[Market, ...] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _markets_inherit(cls, raw: Any) -> Any:
+        """A market's own tables override the general ones key by key."""
+        if not isinstance(raw.get("markets"), list):
+            return raw
+        markets = [dict(m) if isinstance(m, dict) else m for m in raw["markets"]]
+        for market in markets:
+            for table in _PER_MARKET if isinstance(market, dict) else ():
+                general, own = raw.get(table, {}), market.get(table, {})
+                if isinstance(general, dict) and isinstance(own, dict):
+                    market[table] = general | own
+        return raw | {"markets": markets}
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.mode == "live" and not (self.terminal.login and self.terminal.server):
+            raise ValueError(
+                'mode = "live" needs terminal.login and terminal.server, so that orders can '
+                "reach only the account that you meant."
+            )
+        symbols = [market.traded_symbol for market in self.markets]
+        if twice := {symbol for symbol in symbols if symbols.count(symbol) > 1}:
+            raise ValueError(f"markets: {min(twice)} is listed twice. Keep one market per symbol.")
+        return self
+
+    @property
+    def zone_name(self) -> str:
+        return self.terminal.timezone or USUAL_SERVER_ZONE
+
+    def listed(self, symbol: str) -> Market | None:
+        names = ((m, (m.symbol.upper(), m.traded_symbol.upper())) for m in self.markets)
+        return next((market for market, known in names if symbol.upper() in known), None)
+
+    def market(self, symbol: str, timeframe: str) -> Market:
+        """The settings for any symbol and timeframe, listed or not."""
+        if listed := self.listed(symbol):
+            return listed.model_copy(update={"timeframe": timeframe})
+        general = {table: getattr(self, table) for table in _PER_MARKET}
+        return Market(symbol=symbol, timeframe=timeframe, **general)
+
+
+_PER_MARKET = ("sizing", "costs", "stops", "entry")

@@ -1,0 +1,48 @@
+"""Books belong to one (mode, server, login). Leaving them must not orphan a live position."""
+
+import sqlite3
+
+from bridge.broker import Account, Broker, Order, Position
+from service.journal.durable import stored_books
+
+
+def account_key(mode: str, account: Account) -> str:
+    return f"{mode}/{account.server}/{account.login}"
+
+
+def orphans(db: sqlite3.Connection, key: str, terminal: Broker, now: int, magic: int) -> str:
+    """Why trading the account `key` would leave live positions unattended; empty if it won't."""
+    released = {account for (account,) in db.execute("SELECT account FROM released")}
+    for other, books in stored_books(db).items():
+        if other == key or other in released or not other.startswith("live/"):
+            continue
+        symbols = books.exposed_symbols()
+        if symbols and other.partition("/")[2] == key.partition("/")[2]:  # the terminal can tell
+            snapshot = terminal.snapshot(now)
+            held: list[Position | Order] = [*snapshot.positions, *snapshot.orders]
+            symbols = sorted({each.symbol for each in held if each.magic == magic})
+        if symbols:
+            server, _, login = other.removeprefix("live/").rpartition("/")
+            return (
+                f"Live account {login} on {server} still has our positions in "
+                f'{", ".join(symbols)}. Set mode = "live" with that login and server and run '
+                f"`mt5pilot flatten`, or run `mt5pilot release {login}` to take them over yourself."
+            )
+    return ""
+
+
+def release(db: sqlite3.Connection, login: int) -> list[str]:
+    """Hand a former live account's positions over to the user. Returns their symbols."""
+    symbols = []
+    with db:
+        for account, books in stored_books(db).items():
+            if account.startswith("live/") and account.endswith(f"/{login}"):
+                db.execute("REPLACE INTO released VALUES (?)", (account,))
+                symbols += books.exposed_symbols()
+    return symbols
+
+
+def take_back(db: sqlite3.Connection, key: str) -> None:
+    """Trading an account again ends its release. It joins the journal's next commit."""
+    if db.execute("SELECT 1 FROM released WHERE account = ?", (key,)).fetchone():
+        db.execute("DELETE FROM released WHERE account = ?", (key,))

@@ -1,0 +1,77 @@
+"""The learner process: one lesson for each market named, and then it exits.
+
+python -m service.daemon.learner HOME SYMBOL...
+"""
+
+import sys
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from models.training import train
+
+from models.errors import ModelError
+from models.gate import Standing
+from models.history import History
+from models.online import learn
+from models.store import ModelStore
+from service.config.loading import load_config
+from service.config.schema import Config, Market
+from service.home import Home
+from service.journal.database import open_journal
+from service.journal.replay import Replay
+from service.recipes import recipe_for
+from service.roster import Roster
+
+
+def teach(home: Home, config: Config, market: Market) -> None:
+    with closing(open_journal(home.journal)) as db:
+        replay = Replay(db, market.name, config.learning.replay_bars)
+        history, feed = replay.history(), replay.feed() or ""
+    store = ModelStore(home.models)
+    with Roster(home) as roster:
+        before = roster.standing(market.name, feed)
+        if before is None:
+            recipe = recipe_for(market, config.learning.seed)
+            first = train(history, recipe, store, market.name, feed)
+            roster.offer_first(market.name, first.id, first.summary, feed)
+            return
+        after, records = _lesson(history, before, store, config, market, feed)
+        # If the user changed the model meanwhile, the lesson is void.
+        if roster.update(market.name, lambda now: after if now == before else None, records, feed):
+            trained = [info.id for info in store.list(market.name) if info.parent is None]
+            keep = {after.active, after.challenger, before.challenger, *after.earlier, *trained}
+            store.prune(keep - {None}, market.name)  # type: ignore[arg-type]
+
+
+def _lesson(
+    history: History, before: Standing, store: ModelStore, config: Config, market: Market, feed: str
+) -> tuple[Standing, list[tuple[str, str]]]:
+    lesson = learn(history, before, store, feed)
+    after = lesson.standing
+    records = [(lesson.change, lesson.why)] if lesson.change else []
+    learning = store.info(after.challenger or after.active)
+    other_recipe = "recipe" in market.model_fields_set and market.recipe != learning.recipe
+    if other_recipe or market.agent not in (None, learning.agent):
+        fresh = train(history, recipe_for(market, config.learning.seed), store, market.name, feed)
+        why = f"The configured recipe changed. `mt5pilot models use {fresh.id}` skips the gate."
+        after = replace(after.without_challenger(), challenger=fresh.id)
+        return after, [*records, ("challenger", why)]
+    return after, [*records, ("fine_tune", after.describe())]
+
+
+def main(root: str, *symbols: str) -> int:
+    home = Home(Path(root))
+    config, failed = load_config(home), False
+    for market in config.markets:
+        if market.symbol in symbols:
+            try:
+                teach(home, config, market)
+            except ModelError as error:
+                print(f"{market.symbol}: {error}", file=sys.stderr)
+                failed = True
+    return failed
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

@@ -1,0 +1,100 @@
+"""Starting the learner when a market is due, and ending it if it hangs. It never blocks."""
+
+import os
+import subprocess
+import time
+from contextlib import suppress
+
+from bridge.lifetime import start_python
+from models.errors import ModelError
+from models.store import ModelStore
+from service.config.schema import Learning
+from service.daemon.advisor import Stream
+from service.home import Home
+from service.journal.memory import Journal
+from service.roster import Roster
+
+_RETRY_SECONDS = (10, 60, 300, 900, 3600)
+_ONE_THREAD = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+
+
+class Lessons:
+    def __init__(self, home: Home, learning: Learning, roster: Roster, journal: Journal) -> None:
+        self._home, self._learning, self._roster, self._journal = home, learning, roster, journal
+        self._log = home.logs / "learner.log"
+        self._process: subprocess.Popen[bytes] | None = None
+        self._deadline = self._retry_at = 0.0
+        self._failures = 0
+        self._checked: dict[str, int] = {}
+        self._told = max((change.number for change in roster.changes()), default=0)
+
+    @property
+    def running(self) -> bool:
+        return self._process is not None
+
+    def tend(self, now: int, streams: list[Stream]) -> None:
+        if self._process:
+            self.collect(now)
+        elif time.monotonic() >= self._retry_at:
+            self.start([stream.market.symbol for stream in streams if self._is_due(stream)])
+        for change in self._roster.changes(self._told):
+            self._told = change.number
+            kind = "note" if change.change == "fine_tune" else "model"
+            text = f"{change.change.replace('_', '-')} {change.model}: {change.why}"
+            self._journal.note(now, kind, change.market.rpartition("_")[0], change.change, text)
+
+    def start(self, symbols: list[str]) -> None:
+        if not symbols:
+            return
+        self._home.logs.mkdir(exist_ok=True)
+        with self._log.open("wb") as log:
+            self._process = start_python(
+                ["-P", "-m", "service.daemon.learner", str(self._home.root), *symbols],
+                low_priority=True,
+                env=os.environ | _ONE_THREAD | {"PYTHONUTF8": "1"},
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+            )
+        self._deadline = time.monotonic() + self._learning.timeout_seconds
+
+    def collect(self, now: int) -> None:
+        assert self._process is not None
+        status = self._process.poll()
+        if status is None and time.monotonic() < self._deadline:
+            return
+        self.stop()
+        problem = ""
+        if status is None:
+            problem = f"took over {self._learning.timeout_seconds:g} s and was ended"
+        elif status:
+            lines = self._log.read_text("utf-8", "replace").strip().splitlines()
+            problem = f"failed: {lines[-1] if lines else f'exit status {status}'}"
+        self._failures = self._failures + 1 if problem else 0
+        if problem:
+            pause = _RETRY_SECONDS[min(self._failures, len(_RETRY_SECONDS)) - 1]
+            self._retry_at, self._checked = time.monotonic() + pause, {}
+            problem = f"trading goes on, but the learner {problem}"
+        self._journal.fault(now, "", "learner", problem)
+
+    def stop(self) -> None:
+        if self._process:
+            self._process.kill()
+            self._process.wait()
+            self._process = None
+
+    def _is_due(self, stream: Stream) -> bool:
+        market = stream.market
+        if not stream.filled or self._checked.get(market.symbol) == stream.new_bars:
+            return False
+        self._checked[market.symbol] = stream.new_bars
+        standing = self._roster.standing(market.name, stream.feed)
+        if standing is None:
+            return True
+        if not self._learning.enabled:
+            return False
+        seen, store = standing.scored_until, ModelStore(self._home.models)
+        for model in () if seen else (standing.active, standing.challenger):
+            with suppress(ModelError):
+                seen = max(seen, store.info(model or "").trained_until)
+        return stream.replay.count_after(seen) >= self._learning.interval_bars(market)

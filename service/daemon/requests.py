@@ -1,0 +1,36 @@
+"""Durable requests to the trader. Each is an empty file, so it is whole or absent."""
+
+import os
+import time
+from pathlib import Path
+from typing import Literal, NamedTuple
+from urllib.parse import quote, unquote
+
+from service.home import Home
+
+Action = Literal["pause", "resume", "flatten", "stop"]
+
+
+class Request(NamedTuple):
+    path: Path
+    action: str
+    symbol: str  # empty for every market
+
+
+def leave(home: Home, action: Action, symbol: str = "") -> Path:
+    """The trader deletes the file once the request is in its books."""
+    home.requests.mkdir(parents=True, exist_ok=True)
+    # After any that wait, even if the clock was set back.
+    turn = max([time.time_ns(), *(int(r.path.name[:20]) + 1 for r in pending(home))])
+    path = home.requests / f"{turn:020}~{action}~{quote(symbol, safe='')}.request"
+    with path.open("wb") as file:
+        os.fsync(file.fileno())
+    return path
+
+
+def pending(home: Home) -> list[Request]:
+    requests = []
+    for path in sorted(home.requests.glob("[0-9]*~*~*.request")):
+        _, action, symbol = path.stem.split("~", 2)
+        requests.append(Request(path, action, unquote(symbol)))
+    return requests

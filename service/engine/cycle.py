@@ -1,0 +1,185 @@
+"""The engine. Each cycle states a wanted position and moves the actual one towards it.
+
+It is single-threaded, and is handed its time, broker and journal, so a restart is an ordinary
+cycle and a backtest is the same cycles without the waiting.
+"""
+
+from collections.abc import Callable
+
+from bridge.broker import Broker, Quote
+from bridge.clock import Zone
+from bridge.errors import BrokerError
+from service.config.schema import Config
+from service.engine.advice import Advisor, NoAdviceError, decide
+from service.engine.desk import Desk
+from service.engine.entries import Entries
+from service.engine.exits import Exits
+from service.engine.reconcile import Reconciler, View
+from service.engine.sender import Sender
+from service.engine.ticks import TickWatch
+from service.journal.memory import Journal
+from service.risk.entry import EntryPlanner
+from service.risk.loss_limits import LossLimits
+from service.risk.schedule import Schedule
+
+_NO_QUOTE = Quote(0, 0.0, 0.0)
+
+
+class Engine:
+    def __init__(
+        self,
+        config: Config,
+        broker: Broker,
+        journal: Journal,
+        advisor: Advisor,
+        schedule_for: Callable[[str], Schedule],
+        clock: Callable[[], int],
+        magic: int,
+    ) -> None:
+        self._broker, self._journal, self._books = broker, journal, journal.books
+        self._advisor, self._schedule_for, self._clock = advisor, schedule_for, clock
+        limits = config.limits
+        self.losses = LossLimits(limits, Zone(config.zone_name), journal)
+        self.ticks = TickWatch(limits.max_quote_age_seconds)
+        self.reconciler = Reconciler(journal, magic)
+        self._sender = Sender(broker, journal, magic, limits.max_requests_per_day)
+        self._exits = Exits(broker, journal, self._sender)
+        planner = EntryPlanner(broker, self._books, limits, self.losses, magic)
+        self._entries = Entries(config, journal, advisor, self.ticks, planner, self._sender)
+        self.desks: dict[str, Desk] = {}
+        for market in config.markets:
+            self._open_desk(market.traded_symbol).market = market
+            self.desks[market.traded_symbol].bar_seconds = market.bar_seconds
+        for symbol in self._books.exposed_symbols():
+            if symbol not in self.desks:
+                self._open_desk(symbol)
+        self.view: View | None = None  # of the last cycle, if it could read the account
+
+    def cycle(self) -> bool:
+        """Whether the account could be read."""
+        now = self._clock()
+        try:
+            self._trade(now)
+        except BrokerError as error:
+            self.view = None
+            self._journal.fault(now, "", "connection", f"no trading: {error}")
+        else:
+            self._journal.fault(now, "", "connection", "")
+        self._journal.try_commit(now)
+        return self.view is not None
+
+    def _trade(self, now: int) -> None:
+        desks = self._read_quotes(now)
+        view = self._read_account(now)
+        for desk in desks:
+            self._guarded("decision", self._decide, now, desk, view)
+        for symbol, holdings in list(view.symbols.items()):
+            if holdings.positions or holdings.orders:
+                desk = self.desks.get(symbol) or self._open_desk(symbol)
+                self._guarded("exit", self._exit, now, desk, view)
+        for desk in desks:
+            if self._wants_entry(desk):
+                if self._sender.changed:
+                    view = self._read_account(now)
+                self._guarded("entry", self._entries.run, now, desk, view)
+        if self._sender.changed:
+            view = self._read_account(now)
+        self._journal.mark(now, view.account)
+        self._watch(now, view)
+
+    def _read_quotes(self, now: int) -> list[Desk]:
+        """The desks that have a quote. Quotes come first, so the account is never the older."""
+        desks, quotes = [], {}
+        for symbol, desk in self.desks.items():
+            desk.wanted = None if desk.market else 0
+            try:
+                desk.quote = quotes[symbol] = self._broker.quote(symbol)
+            except BrokerError as error:
+                desk.quote_is_old = True
+                if self.view:  # otherwise the lost connection says it all
+                    self._journal.fault(now, symbol, "quote", str(error))
+            else:
+                self._journal.fault(now, symbol, "quote", "")
+                desks.append(desk)
+        for desk in desks:
+            desk.still_until = self.ticks.stood_still_until(desk.symbol) or desk.still_until
+        self.ticks.see(now, quotes)
+        self._journal.fault(now, "", "clock", self.ticks.wrong_zone)
+        for desk in desks:
+            desk.quote_is_old = self.ticks.is_old(now, desk.quote)
+            desk.window = desk.schedule.window(desk.quote.time)
+        return desks
+
+    def _read_account(self, now: int) -> View:
+        snapshot = self._broker.snapshot(self._books.deals_since or now)
+        view = self.view = self.reconciler.reconcile(now, snapshot)
+        self.losses.watch(now, view.account, view.new_deals)
+        self._sender.changed = False
+        return view
+
+    def _decide(self, now: int, desk: Desk, view: View) -> None:
+        state, market, quote = desk.state, desk.market, desk.quote
+        holdings = view.of(desk.symbol)
+        if holdings.unsettled:
+            self.reconciler.count_quiet(now, view, quote, desk.symbol)
+        if market is None:
+            return
+        held = holdings.positions[0].side if holdings.positions and not holdings.shared else 0
+        last = state.decision
+        if last and last.timeframe != market.timeframe:
+            last = None
+        forming = quote.time - quote.time % desk.bar_seconds
+        if advice := self._advisor.advise(market, quote, held, last):
+            # The close was first knowable at the next tick, which may be a weekend later.
+            knowable = max(forming, advice.bar + desk.bar_seconds, desk.still_until)
+            last = state.decision = decide(market, advice, held, knowable)
+            self._journal.decisions.append(last)
+            if last.target * state.stopped_side <= 0:
+                state.stopped_side = 0
+            state.opening.failures = 0
+        if last:
+            desk.wanted = (last.target > 0) - (last.target < 0)
+            last.spent |= desk.wanted == held
+
+    def _exit(self, now: int, desk: Desk, view: View) -> None:
+        self._exits.run(now, desk, view.of(desk.symbol), view.account.hedging)
+
+    def _wants_entry(self, desk: Desk) -> bool:
+        state = desk.state
+        if not desk.wanted or state.decision is None or state.decision.spent:
+            return False
+        return not (state.entry and state.entry.side == desk.wanted and state.entry.expires)
+
+    def _guarded(
+        self, code: str, step: Callable[[int, Desk, View], None], now: int, desk: Desk, view: View
+    ) -> None:
+        """One market's failed read must not hold up the others."""
+        try:
+            step(now, desk, view)
+        except (BrokerError, NoAdviceError) as error:
+            self._journal.fault(now, desk.symbol, code, str(error))
+        else:
+            self._journal.fault(now, desk.symbol, code, "")
+
+    def _watch(self, now: int, view: View) -> None:
+        journal = self._journal
+        journal.fault(now, "", "forbidden", view.account.forbidden)
+        for symbol, desk in list(self.desks.items()):
+            holdings = view.of(symbol)
+            shared = "someone else trades it on this netting account, so it is left alone"
+            journal.fault(now, symbol, "shared", shared if holdings.shared else "")
+            if not (holdings.positions or holdings.unsettled):
+                journal.fault(now, symbol, "unconfirmed", "")
+                if desk.market is None:
+                    del self.desks[symbol]
+        for symbol, holdings in view.symbols.items():
+            if holdings.unsettled and symbol not in self.desks:
+                self._open_desk(symbol)
+
+    def _open_desk(self, symbol: str) -> Desk:
+        state = self._books.market(symbol)
+        desk = Desk(
+            symbol, state, self._schedule_for(symbol), None, 0, _NO_QUOTE, quote_is_old=True
+        )
+        self.desks[symbol] = desk
+        return desk

@@ -1,0 +1,131 @@
+"""Opening a position, once nothing stands in the way. Each refusal is journalled."""
+
+from bridge.broker import Outcome
+from service.config.schema import Config, Market
+from service.engine.advice import Advisor
+from service.engine.desk import Desk
+from service.engine.reconcile import View
+from service.engine.sender import Sender
+from service.engine.ticks import TickWatch
+from service.journal.books import Decision
+from service.journal.memory import Journal
+from service.risk.entry import EntryPlanner
+from service.risk.refusal import Refusal, Then
+
+_MOST_REQUOTES = 5
+_AFTER = {
+    Outcome.REQUOTED: Then.RETRY,
+    Outcome.LATER: Then.RETRY,
+    Outcome.MOVED: Then.RETRY,
+    Outcome.FORBIDDEN: Then.RETRY,
+    Outcome.CLOSED: Then.WAIT,
+    Outcome.REFUSED: Then.DROP,
+    Outcome.UNKNOWN: Then.DROP,
+}
+_LEAST_SIGNAL_LIFE_SECONDS = 45
+
+
+class Entries:
+    def __init__(
+        self,
+        config: Config,
+        journal: Journal,
+        advisor: Advisor,
+        ticks: TickWatch,
+        planner: EntryPlanner,
+        sender: Sender,
+    ) -> None:
+        self._config, self._journal, self._books = config, journal, journal.books
+        self._advisor, self._ticks, self._planner, self._sender = advisor, ticks, planner, sender
+
+    def run(self, now: int, desk: Desk, view: View) -> None:
+        """Called for a market that wants a side which it does not hold."""
+        state, market = desk.state, desk.market
+        decision = state.decision
+        assert market is not None and decision is not None
+        refusal = (
+            self._not_now(desk, market, decision)
+            or self._not_on_this_account(market, view)
+            or self._not_in_this_market(desk, view)
+        )
+        if refusal is None and now >= state.opening.retry_at:
+            refusal = self._enter(now, desk, market, decision, view)
+        if refusal is None:
+            return
+        if refusal.then is Then.WAIT:
+            decision.fresh_since = max(decision.fresh_since, desk.quote.time)
+        elif refusal.then is Then.DROP:
+            decision.spent = True
+        if refusal.code != decision.refusal:
+            decision.refusal = refusal.code
+            decision.reason = f"{decision.reason.partition(';')[0]}; {refusal.text}"
+            self._journal.decisions.append(decision)
+            kind = "note" if refusal.then is Then.WAIT else "refusal"
+            self._journal.note(now, kind, desk.symbol, refusal.code, f"no entry: {refusal.text}")
+
+    def _enter(
+        self, now: int, desk: Desk, market: Market, decision: Decision, view: View
+    ) -> Refusal | None:
+        plan = self._planner.plan(market, decision, desk.quote, view.account, view.positions)
+        if isinstance(plan, Refusal):
+            return plan
+        result = self._sender.open(now, plan[0], plan[1], desk.quote)
+        if result.outcome is Outcome.ACCEPTED:
+            if decision.refusal:
+                decision.refusal, decision.reason = "", decision.reason.partition(";")[0]
+                self._journal.decisions.append(decision)
+            return None
+        then = _AFTER[result.outcome]
+        if result.outcome is Outcome.REQUOTED and desk.state.opening.failures >= _MOST_REQUOTES:
+            then = Then.DROP
+        if result.outcome is Outcome.UNKNOWN:
+            return Refusal("unknown", f"outcome unknown, never resent: {result.detail}", then)
+        return Refusal(f"broker_{result.outcome}", f"not executed: {result.detail}", then)
+
+    def _not_now(self, desk: Desk, market: Market, decision: Decision) -> Refusal | None:
+        if self._ticks.wrong_zone:
+            return Refusal("clock", self._ticks.wrong_zone)
+        time = desk.quote.time
+        life = max(market.entry.max_signal_age_bars * desk.bar_seconds, _LEAST_SIGNAL_LIFE_SECONDS)
+        since = decision.fresh_since
+        if decision.refusal == "old_quote":
+            since = decision.fresh_since = max(since, desk.still_until)
+        if time - since > life and time - desk.schedule.first_allowed(since, time) > life:
+            return Refusal("stale", "the signal has gone stale", Then.DROP)
+        if desk.quote_is_old:
+            return Refusal("old_quote", "the last quote is old: the market seems closed", Then.WAIT)
+        if desk.window:
+            return Refusal(desk.window.code, desk.window.text, Then.WAIT)
+        if desk.schedule.expires and time >= desk.schedule.expires:
+            return Refusal("events_expired", "the event file has expired or is unreadable")
+        return None
+
+    def _not_on_this_account(self, market: Market, view: View) -> Refusal | None:
+        books, account = self._books, view.account
+        if halt := books.total_halt or books.daily_halt:
+            return Refusal("halted", f"halted by the {halt}")
+        if account.forbidden:
+            return Refusal("forbidden", account.forbidden)
+        if account.real_money and not self._config.allow_real_money:
+            return Refusal("real_money", "this is real money, and allow_real_money is not true")
+        if account.real_money and not self._advisor.may_risk_real_money(market):
+            text = "the model has shown no edge out of sample, nor was it chosen with `models use`"
+            return Refusal("unproven_model", text)
+        if self._sender.cap_reached:
+            return Refusal("request_cap", "today's limits.max_requests_per_day is used up")
+        for position in view.positions:
+            if not position.stop and not books.trades[position.id].shared:
+                return Refusal("stop_missing", f"the position in {position.symbol} has no stop")
+        return None
+
+    def _not_in_this_market(self, desk: Desk, view: View) -> Refusal | None:
+        state, holdings = desk.state, view.of(desk.symbol)
+        if paused := state.paused or self._books.paused:
+            return Refusal("paused", f"paused: {paused}")
+        if holdings.shared:
+            return Refusal("shared", "someone else trades this symbol on this netting account")
+        if holdings.unsettled or holdings.positions:
+            return Refusal("unsettled", "an earlier order or position is not settled yet")
+        if desk.wanted == state.stopped_side:
+            return Refusal("stopped", "stopped out: this side waits for a fresh signal", Then.DROP)
+        return None

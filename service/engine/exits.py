@@ -1,0 +1,127 @@
+"""Everything that lowers risk: cancels, closes and stops. It all goes before any entry."""
+
+from bridge.broker import Broker, Outcome, Position
+from service.engine.desk import Desk
+from service.engine.reconcile import Holdings
+from service.engine.sender import Sender
+from service.journal.books import LOT_NOISE, Trade
+from service.journal.memory import Journal
+from service.risk.stops import can_stand, tighter, trailed
+
+# A stop that the broker keeps refusing is no stop: after this many tries the position is closed.
+_STOP_ATTEMPTS = 3
+
+
+class Exits:
+    def __init__(self, broker: Broker, journal: Journal, sender: Sender) -> None:
+        self._broker, self._journal, self._sender = broker, journal, sender
+        self._books = journal.books
+
+    def run(self, now: int, desk: Desk, holdings: Holdings, hedging: bool) -> None:
+        books, state = self._books, desk.state
+        flatten = "flatten" if state.flatten or books.flatten else ""
+        forced = books.total_halt or books.daily_halt or flatten
+        for order in holdings.orders:
+            unwanted = forced or self._order_is_unwanted(desk, holdings, order.side)
+            if order.is_limit and unwanted and now >= state.closing.retry_at:
+                self._sender.cancel(now, order)
+        held = {1: 0.0, -1: 0.0}
+        for position in holdings.positions:
+            held[position.side] += position.lots
+        for position in holdings.positions:  # oldest first, as FIFO accounts demand
+            trade = books.trades[position.id]
+            surplus = held[position.side] - state.lots if state.lots else 0.0
+            # On a netting account, volume that no deal explains yet may be someone else's.
+            alone = trade.shared or (not hedging and trade.mismatch_since and surplus > LOT_NOISE)
+            if alone:
+                lots, why = own_lots(position, trade, state.lots) if forced else 0.0, forced
+            else:
+                lots, why = self._lots_to_close(desk, position, forced, surplus)
+            held[position.side] -= lots
+            if lots and not trade.closing and now >= state.closing.retry_at:
+                self._sender.close(now, position, lots, desk.quote, why)
+            if not (alone or (trade.closing and trade.closing.state == "accepted")):
+                self._keep_stop(now, desk, position, trade)
+
+    def _order_is_unwanted(self, desk: Desk, holdings: Holdings, side: int) -> bool:
+        state = desk.state
+        entry = state.entry
+        return bool(
+            entry is None
+            or desk.quote.time >= entry.expires
+            or desk.wanted not in (None, side)
+            or (desk.window and desk.window.code != "rollover")
+            or holdings.shared
+            or state.paused
+            or self._books.paused
+        )
+
+    def _lots_to_close(
+        self, desk: Desk, position: Position, forced: str, surplus: float
+    ) -> tuple[float, str]:
+        if forced:
+            return position.lots, forced
+        if desk.quote_is_old:
+            return 0.0, ""
+        window = desk.window
+        if window and window.flat:
+            return position.lots, window.text
+        if desk.wanted not in (None, position.side) and not (window and window.holds_exits):
+            return position.lots, "signal" if desk.market else "the market was removed"
+        if surplus > LOT_NOISE:
+            symbol = self._broker.symbol(desk.symbol)
+            keep = symbol.floor_lots(position.lots - surplus)
+            lots = symbol.floor_lots(position.lots - keep) or position.lots
+            return lots, "a late fill went beyond the intended volume"
+        return 0.0, ""
+
+    def _keep_stop(self, now: int, desk: Desk, position: Position, trade: Trade) -> None:
+        side, decision, backoff = position.side, desk.state.decision, trade.protecting
+        stop = tighter(side, trade.stop, position.stop)
+        if position.stop:
+            trade.target = position.target
+        if stop != trade.stop:
+            backoff.failures = backoff.retry_at = 0
+        trade.stop = stop
+        if desk.quote_is_old or now < backoff.retry_at:
+            return
+        symbol = self._broker.symbol(desk.symbol)
+        if not stop and decision and desk.market:
+            stop = symbol.snap(position.price - side * desk.market.stops.stop_atr * decision.atr)
+        if not position.stop or abs(stop - position.stop) > symbol.tick_size / 2:
+            self._restore_stop(now, desk, position, trade, stop)
+            return
+        waiting = (desk.window and desk.window.holds_exits) or self._sender.cap_reached
+        level = trailed(position, decision, symbol, desk.quote) if decision and not waiting else 0
+        if level and side * (level - stop) > symbol.tick_size / 2:
+            self._sender.protect(now, position, level, position.target)
+        else:
+            backoff.failures = 0
+
+    def _restore_stop(
+        self, now: int, desk: Desk, position: Position, trade: Trade, stop: float
+    ) -> None:
+        symbol, quote, side = self._broker.symbol(desk.symbol), desk.quote, position.side
+        state = desk.state
+        if stop and can_stand(stop, side, symbol, quote):
+            # A target that the price has passed would get the whole request refused.
+            target = trade.target if can_stand(trade.target, -side, symbol, quote) else 0.0
+            result = self._sender.protect(now, position, stop, target)
+            if result.outcome is Outcome.ACCEPTED:
+                text = f"the stop was missing or loosened, and is back at {stop:g}"
+                self._journal.note(now, "note", desk.symbol, "stop_restored", text)
+            else:
+                text = f"the stop could not be restored: {result.detail}"
+                self._journal.note(now, "fault", desk.symbol, "stop_missing", text)
+            answered = result.outcome in (Outcome.ACCEPTED, Outcome.REFUSED)
+            if not answered or trade.protecting.failures <= _STOP_ATTEMPTS:
+                return
+        if not trade.closing and now >= state.closing.retry_at:
+            state.stopped_side = side
+            self._sender.close(now, position, position.lots, quote, "its stop cannot be placed")
+
+
+def own_lots(position: Position, trade: Trade, intended: float) -> float:
+    """Our part of a netted position."""
+    ours = position.side * trade.own_lots if trade.shared else intended
+    return max(0.0, round(min(position.lots, ours), 8))

@@ -1,0 +1,126 @@
+"""The one place that sends requests: the intent goes to disk first, and is sent once."""
+
+from bridge.bars import MINUTE
+from bridge.broker import (
+    Broker,
+    Cancel,
+    Close,
+    Open,
+    Order,
+    Outcome,
+    Position,
+    Protect,
+    Quote,
+    Request,
+    Result,
+)
+from service.journal.books import Backoff, Intent
+from service.journal.memory import Journal
+
+_MAY_HAVE_EXECUTED = (Outcome.ACCEPTED, Outcome.UNKNOWN)
+_PROMPT_REQUOTES = 3
+# The broker's expiry is only a backstop: a confirmed cancel leaves no doubt about a fill.
+_EXPIRY_MARGIN_SECONDS = MINUTE
+
+
+class Sender:
+    def __init__(self, broker: Broker, journal: Journal, magic: int, daily_cap: int) -> None:
+        self._broker, self._journal, self._books = broker, journal, journal.books
+        self._magic, self._daily_cap = magic, daily_cap
+        self.changed = False  # the last snapshot no longer holds
+
+    @property
+    def cap_reached(self) -> bool:
+        return self._books.requests_today >= self._daily_cap
+
+    def open(self, now: int, order: Open, risk: float, quote: Quote) -> Result:
+        market = self._books.markets[order.symbol]
+        decision, lots_before = market.decision, market.lots
+        assert decision is not None
+        purpose = "limit" if order.limit else "open"
+        intent = self._intend(now, order.symbol, purpose, order.side, order.lots, quote)
+        intent.stop, intent.target, intent.risk = order.stop, order.target, risk
+        if order.expires:
+            intent.expires = order.expires
+            order.expires += _EXPIRY_MARGIN_SECONDS
+        order.tag = f"mt5pilot {intent.number % 10**7}"
+        market.entry, market.lots, decision.spent = intent, order.lots, True
+        if self._journal.try_commit(now):
+            result = self._send(now, order, market.opening)
+        else:
+            result = Result(Outcome.LATER, "the journal cannot be written")
+            self._back_off(now, market.opening, result)
+        if not self._record(intent, result):
+            market.entry, market.lots, decision.spent = None, lots_before, False
+        return result
+
+    def close(self, now: int, position: Position, lots: float, quote: Quote, why: str) -> None:
+        symbol, trade = position.symbol, self._books.trades[position.id]
+        intent = trade.closing = self._intend(now, symbol, "close", -position.side, lots, quote)
+        intent.detail = why
+        self._journal.try_commit(now)  # a full disk must not bar the way out
+        request = Close(position, self._magic, lots, f"mt5pilot {intent.number % 10**7}")
+        result = self._send(now, request, self._books.markets[symbol].closing)
+        if not self._record(intent, result):
+            trade.closing = None
+        self._report(now, symbol, "close", result)
+
+    def protect(self, now: int, position: Position, stop: float, target: float) -> Result:
+        """Each try backs off, accepted or not: only seeing the stop in place is success."""
+        result = self._send(now, Protect(position, stop, target), Backoff())
+        self._back_off(now, self._books.trades[position.id].protecting, result)
+        return result
+
+    def cancel(self, now: int, order: Order) -> None:
+        market = self._books.markets[order.symbol]
+        result = self._send(now, Cancel(order), market.closing)
+        entry = market.entry
+        if result.outcome is Outcome.ACCEPTED and entry and entry.order == order.ticket:
+            entry.state, market.entry = "cancelled", None
+            self._journal.intents.append(entry)
+        self._report(now, order.symbol, "cancel", result)
+
+    def _intend(
+        self, now: int, symbol: str, purpose: str, side: int, lots: float, quote: Quote
+    ) -> Intent:
+        books = self._books
+        books.last_intent += 1
+        intent = Intent(books.last_intent, now, symbol, purpose, side, lots, quote.bid, quote.ask)
+        intent.last_tick = quote.time
+        self._journal.intents.append(intent)
+        return intent
+
+    def _send(self, now: int, request: Request, backoff: Backoff) -> Result:
+        self._books.requests_today += 1
+        result = self._broker.send(request)
+        self.changed = True
+        if result.outcome is Outcome.ACCEPTED:
+            backoff.failures = 0
+        else:
+            self._back_off(now, backoff, result)
+        return result
+
+    def _back_off(self, now: int, backoff: Backoff, result: Result) -> None:
+        backoff.failures += 1
+        if result.outcome is Outcome.REQUOTED and backoff.failures < _PROMPT_REQUOTES:
+            return
+        # A long outage, or a weekend, must not use up the broker's allowance of requests.
+        sparing = self._books.requests_today > self._daily_cap / 2 or backoff.failures > 60
+        backoff.retry_at = now + min(2 ** min(backoff.failures, 9), 5 * MINUTE if sparing else 30)
+
+    def _record(self, intent: Intent, result: Result) -> bool:
+        """Whether the intent stays outstanding."""
+        outstanding = result.outcome in _MAY_HAVE_EXECUTED
+        intent.order = result.order if outstanding else 0
+        intent.state = result.outcome.value if outstanding else "refused"
+        if result.outcome is not Outcome.ACCEPTED:
+            intent.detail = result.detail
+        self._journal.intents.append(intent)
+        return outstanding
+
+    def _report(self, now: int, symbol: str, verb: str, result: Result) -> None:
+        """Every failure is noted, so that the alerts go on for as long as the trying does."""
+        self._journal.faults.pop((symbol, "unconfirmed"), None)
+        if result.outcome not in (Outcome.ACCEPTED, Outcome.MOVED):
+            text = f"a {verb} is not confirmed ({result.detail}); it will be tried again"
+            self._journal.fault(now, symbol, "unconfirmed", text)

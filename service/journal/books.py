@@ -1,0 +1,128 @@
+"""The engine's whole memory of one account. Times are server seconds."""
+
+from dataclasses import dataclass, field
+
+# Volumes are equal when they differ by less than this.
+LOT_NOISE = 1e-7
+
+
+@dataclass(slots=True)
+class Intent:
+    """An entry or exit, written down before it is sent and kept until it is settled."""
+
+    number: int
+    time: int
+    symbol: str
+    purpose: str  # "open", "limit" or "close"
+    side: int  # of the order itself
+    lots: float
+    bid: float
+    ask: float
+    stop: float = 0.0
+    target: float = 0.0
+    risk: float = 0.0  # lost if it fills and stops out
+    expires: int = 0
+    order: int = 0
+    filled: float = 0.0
+    quiet_seconds: int = 0  # of good reads, with ticks advancing, that showed no trace of it
+    last_tick: int = 0
+    state: str = "unknown"  # then "accepted", "filled", "refused", "cancelled" or "written_off"
+    detail: str = ""
+
+
+@dataclass(slots=True)
+class Backoff:
+    failures: int = 0
+    retry_at: int = 0
+
+
+@dataclass(slots=True)
+class Trade:
+    """A position of ours as its deals tell it. Volumes are signed."""
+
+    symbol: str
+    opened: int
+    stop: float = 0.0
+    target: float = 0.0
+    lots: float = 0.0
+    own_lots: float = 0.0  # of `lots`, what our own deals added
+    tickets: list[int] = field(default_factory=list)
+    shared: bool = False  # netting: someone else has added to it
+    mismatch_since: int = 0  # since when its deals and the broker's position have disagreed
+    closing: Intent | None = None
+    protecting: Backoff = field(default_factory=Backoff)
+
+
+@dataclass(slots=True)
+class Decision:
+    """What the agent wanted at one bar's close, and what came of it."""
+
+    symbol: str
+    timeframe: str
+    bar: int  # the bar's open
+    model: str
+    held: int  # the side held when it was made
+    action: float
+    forecast: float
+    target: float  # wanted exposure, -1 to 1
+    atr: float
+    trail_long: float  # where a trailing stop would stand; 0 without one
+    trail_short: float
+    fresh_since: int  # it ages from here
+    reason: str = ""
+    refusal: str = ""  # the rule that last stood in the way
+    spent: bool = False  # it may open nothing more
+    state: bytes = b""  # float32 features
+
+
+@dataclass(slots=True)
+class MarketState:
+    decision: Decision | None = None
+    entry: Intent | None = None
+    lots: float = 0.0  # the most that we meant to hold
+    stopped_side: int = 0  # barred until the agent wants something else
+    paused: str = ""  # why
+    flatten: bool = False  # stays on until `resume`, so that a late fill is closed too
+    # Apart, so that a failing entry never delays a close.
+    opening: Backoff = field(default_factory=Backoff)
+    closing: Backoff = field(default_factory=Backoff)
+
+
+@dataclass(slots=True)
+class Anchors:
+    """What the loss limits are measured from."""
+
+    balance: float  # by the deals booked so far
+    initial: float
+    day_balance: float
+    day_equity: float
+    best_day_end: float
+    floating: float
+    next_reset: int
+    scale: float = 1.0  # how far deposits and withdrawals have moved `initial`
+    unexplained_since: int = 0
+
+
+@dataclass(slots=True)
+class Books:
+    opened: int = 0
+    deals_since: int = 0
+    last_intent: int = 0
+    requests_today: int = 0
+    paused: str = ""  # why; holds for every market, also those added later
+    flatten: bool = False
+    daily_halt: str = ""
+    total_halt: str = ""
+    anchors: Anchors | None = None
+    markets: dict[str, MarketState] = field(default_factory=dict)
+    trades: dict[int, Trade] = field(default_factory=dict)
+
+    def market(self, symbol: str) -> MarketState:
+        if symbol not in self.markets:
+            self.markets[symbol] = MarketState()
+        return self.markets[symbol]
+
+    def exposed_symbols(self) -> list[str]:
+        """Where we hold, or may be about to hold, a position."""
+        entering = {symbol for symbol, market in self.markets.items() if market.entry}
+        return sorted(entering | {trade.symbol for trade in self.trades.values()})

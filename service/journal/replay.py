@@ -1,0 +1,74 @@
+"""The replay buffer: each bar with its costs, and the action and reward that led into it.
+
+Our orders do not move the price, so a bar tells the reward of every action. The learner needs
+only the bars, and bars missed while the daemon was down teach as much as any others.
+"""
+
+import sqlite3
+from dataclasses import fields
+from itertools import repeat
+
+import numpy as np
+
+from models.history import History
+
+_COLUMNS = [field.name for field in fields(History)]
+
+
+class Replay:
+    """Writes join the journal's next commit. What a failed commit loses is fetched again."""
+
+    def __init__(self, db: sqlite3.Connection, market: str, most_bars: int) -> None:
+        self._db, self._market, self._most_bars = db, market, most_bars
+
+    def feed(self) -> str | None:
+        row = self._db.execute("SELECT feed FROM feeds WHERE market = ?", (self._market,))
+        return next((feed for (feed,) in row), None)
+
+    def switch_feed(self, feed: str) -> None:
+        """Bars from another broker, clock or cost model are dropped."""
+        if self.feed() != feed:
+            self._db.execute("DELETE FROM replay WHERE market = ?", (self._market,))
+            self._db.execute("REPLACE INTO feeds VALUES (?, ?)", (self._market, feed))
+
+    def latest(self) -> int:
+        query = "SELECT max(time) FROM replay WHERE market = ?"
+        return self._db.execute(query, (self._market,)).fetchone()[0] or 0
+
+    def count_after(self, time: int) -> int:
+        query = "SELECT count(*) FROM replay WHERE market = ? AND time > ?"
+        return int(self._db.execute(query, (self._market, time)).fetchone()[0])
+
+    def add(self, history: History) -> None:
+        columns = [getattr(history, name).tolist() for name in _COLUMNS]
+        self._db.executemany(
+            f"INSERT OR IGNORE INTO replay (market, {', '.join(_COLUMNS)}) "
+            f"VALUES (?{', ?' * len(_COLUMNS)})",
+            zip(repeat(self._market), *columns),
+        )
+
+    def reward(self, time: int, action: float, position: int, reward: float) -> None:
+        """Complete the transition into the bar that opens at `time`."""
+        self._db.execute(
+            "UPDATE replay SET action = ?, position = ?, reward = ? WHERE market = ? AND time = ?",
+            (action, position, reward, self._market, time),
+        )
+
+    def prune(self, symbol: str, timeframe: str) -> None:
+        """Drop the oldest bars, and the decisions on them."""
+        query = "SELECT time FROM replay WHERE market = ? ORDER BY time DESC LIMIT 1 OFFSET ?"
+        for (last,) in self._db.execute(query, (self._market, self._most_bars)).fetchall():
+            self._db.execute(
+                "DELETE FROM replay WHERE market = ? AND time <= ?", (self._market, last)
+            )
+            self._db.execute(
+                "DELETE FROM decisions WHERE account IN (SELECT account FROM books) "
+                "AND symbol = ? AND timeframe = ? AND bar <= ?",
+                (symbol, timeframe, last),
+            )
+
+    def history(self) -> History:
+        query = f"SELECT {', '.join(_COLUMNS)} FROM replay WHERE market = ? ORDER BY time"
+        rows = np.array(self._db.execute(query, (self._market,)).fetchall(), np.float64)
+        time, *prices, tradable = rows.reshape(-1, len(_COLUMNS))[-self._most_bars :].T.copy()
+        return History(time.astype(np.int64), *prices, tradable.astype(bool))  # type: ignore[call-arg]

@@ -1,0 +1,1 @@
+"""Running unattended: supervision, alerts, logs, backups, secrets and checks."""

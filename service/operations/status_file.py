@@ -1,0 +1,58 @@
+"""What the trader last saw, in a small file that `status` and the dashboard read at once."""
+
+import hashlib
+import json
+import os
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from service.home import Home
+
+FORMAT = 1
+_EVERY_SECONDS = 10
+
+
+def config_digest(home: Home) -> str:
+    return hashlib.sha256(home.config.read_bytes()).hexdigest() if home.config.exists() else ""
+
+
+def read_status(home: Home) -> dict[str, Any] | None:
+    try:
+        status: dict[str, Any] = json.loads(home.status.read_bytes())
+    except (OSError, ValueError):
+        return None
+    return status if status.get("format") == FORMAT else None
+
+
+class StatusFile:
+    def __init__(self, home: Home) -> None:
+        self._path, self._digest = home.status, config_digest(home)
+        self._good_at: float | None = None
+        self._due = 0.0
+
+    def update(
+        self, now: float, good: bool, urgent: bool, facts: Callable[[], dict[str, Any]]
+    ) -> None:
+        if good:
+            self._good_at = now
+        if not urgent and time.monotonic() < self._due:
+            return
+        status = {
+            "format": FORMAT,
+            "pid": os.getpid(),
+            "config_digest": self._digest,
+            "written_utc": now,
+            "last_good_cycle_utc": self._good_at,
+            **facts(),
+        }
+        draft = self._path.with_suffix(".part")
+        try:
+            draft.write_text(json.dumps(status), encoding="utf-8")
+            draft.replace(self._path)
+            self._due = time.monotonic() + _EVERY_SECONDS
+        except OSError:  # a full disk, or a reader on Windows: the pulse must still beat
+            self._due = 0.0
+            with suppress(OSError):
+                self._path.touch()

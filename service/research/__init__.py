@@ -1,0 +1,1 @@
+"""Judging models on history: backtests, walk-forwards, searches and audits."""

@@ -1,0 +1,54 @@
+"""One market's bars, with all that is needed to train on them and to trade them."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from bridge.bars import Bars
+from bridge.clock import Zone, iso
+from bridge.errors import InputError
+from bridge.paper.tape import Conversion
+from bridge.symbol import Symbol
+from models.features import WINDOW
+from models.history import History
+from service.config.schema import Config, Market
+from service.pricing import feed_name, priced
+from service.risk.events import Calendar
+
+
+@dataclass(frozen=True)
+class Dataset:
+    config: Config
+    market: Market
+    symbol: Symbol
+    bars: Bars  # the first WINDOW - 1 only warm up the first state
+    zone: Zone
+    conversion: Conversion
+    source: str
+    notes: list[str] = field(default_factory=list)  # assumptions and flaws, for the user
+    calendar: Calendar | None = None
+
+    @cached_property
+    def history(self) -> History:
+        price = float(self.bars.close[-1])
+        value = self.conversion.convert(self.symbol.contract_size, price)
+        avoid = self.config.hours.avoid_rollover
+        return priced(self.bars, self.symbol, self.market, self.zone, value, avoid)
+
+    @property
+    def feed(self) -> str:
+        return feed_name(self.source, self.zone, self.market)
+
+    def between(self, start: int | None, end: int | None) -> "Dataset":
+        """The bars that open at `start` or later and before `end`, with earlier ones as warm-up."""
+        time = self.bars.time
+        first = max(int(np.searchsorted(time, start or time[0])), WINDOW - 1)
+        last = len(time) if end is None else int(np.searchsorted(time, end))
+        if last <= first:
+            raise InputError(
+                f"No bar is left to work on: there are {len(time):,}, from {iso(int(time[0]))} to "
+                f"{iso(int(time[-1]))}, and the first {WINDOW - 1} only warm up the indicators. "
+                "Check --from and --to, or use a longer history."
+            )
+        return replace(self, bars=self.bars[first - WINDOW + 1 : last])

@@ -1,0 +1,95 @@
+"""From a wanted side to an order that every money rule allows, or to the rule that refuses."""
+
+from bridge.broker import Account, Broker, Open, Position, Quote
+from bridge.costs import unit_value
+from bridge.errors import BrokerError
+from bridge.symbol import Symbol
+from service.config.schema import Limits, Market
+from service.journal.books import Books, Decision
+from service.risk.loss_limits import LossLimits
+from service.risk.refusal import Refusal, Then
+from service.risk.sizing import most_lots
+from service.risk.stops import can_stand, entry_levels
+
+_USABLE_MARGIN = 0.9
+
+
+class EntryPlanner:
+    def __init__(
+        self, broker: Broker, books: Books, limits: Limits, losses: LossLimits, magic: int
+    ) -> None:
+        self._broker, self._books, self._limits = broker, books, limits
+        self._losses, self._magic = losses, magic
+
+    def plan(
+        self,
+        market: Market,
+        decision: Decision,
+        quote: Quote,
+        account: Account,
+        held: list[Position],
+    ) -> tuple[Open, float] | Refusal:
+        """The order, and what it loses at its stop."""
+        broker, name = self._broker, decision.symbol
+        symbol, side = broker.symbol(name), 1 if decision.target > 0 else -1
+        price, stop, target = entry_levels(market, symbol, quote, side, decision.atr)
+        if refusal := self._price_refusal(symbol, quote, side, price, stop):
+            return refusal
+        costs = market.costs.model
+        slipped = stop - side * 2 * costs.slippage(symbol, price)
+        loss = -broker.profit(name, side, 1.0, price, slipped)
+        if loss <= 0:
+            raise BrokerError(f"the terminal values a loss on {name} at nothing")
+        loss_per_lot = loss + 2 * costs.commission_per_lot
+        value_per_lot = loss / abs(price - slipped) * price
+        risk_held, value_held = self._already_at_stake(held)
+        most, bound = most_lots(
+            market.sizing, self._limits, account.equity, abs(decision.target),
+            loss_per_lot, value_per_lot, value_held,
+        )  # fmt: skip
+        lots = symbol.floor_lots(most)
+        if not lots:
+            text = f"{bound} allows {max(most, 0):.4f} lots; the minimum is {symbol.lots_min:g}"
+            return Refusal("below_minimum_lot", text, Then.DROP)
+        risk = lots * loss_per_lot
+        if refusal := self._losses.refusal(account.equity, risk_held + risk):
+            return refusal
+        if broker.margin(name, side, lots, price) > account.free_margin * _USABLE_MARGIN:
+            return Refusal("margin", f"not enough free margin for {lots:g} lots", Then.DROP)
+        order = Open(name, self._magic, side, lots, stop, target)
+        if market.entry.order == "limit":
+            order.limit = price
+            order.expires = decision.bar + (1 + market.entry.limit_expiry_bars) * market.bar_seconds
+            order.expires = max(order.expires, quote.time + market.bar_seconds)
+        return order, risk
+
+    def _price_refusal(
+        self, symbol: Symbol, quote: Quote, side: int, price: float, stop: float
+    ) -> Refusal | None:
+        if not (symbol.can_buy if side > 0 else symbol.can_sell):
+            return Refusal("symbol_closed", "the broker allows no such entry on this symbol")
+        limits, spread = self._limits, quote.ask - quote.bid
+        most = abs(price - stop) * limits.max_spread_percent_of_stop / 100
+        if limits.max_spread_points:
+            most = min(most, limits.max_spread_points * symbol.point)
+        if spread > most + symbol.point / 2:
+            points, cap = spread / symbol.point, most / symbol.point
+            return Refusal("spread", f"the spread is {points:.0f} points; the cap is {cap:.0f}")
+        if stop <= 0 or not can_stand(stop, side, symbol, quote):
+            return Refusal("stop_too_near", "the broker would not take a stop at that distance")
+        return None
+
+    def _already_at_stake(self, held: list[Position]) -> tuple[float, float]:
+        """What our positions and unsettled entries would lose from here, and their value."""
+        broker, risk, value = self._broker, 0.0, 0.0
+        for p in held:
+            if p.stop:
+                risk += max(
+                    0.0, p.profit - broker.profit(p.symbol, p.side, p.lots, p.price, p.stop)
+                )
+            value += p.lots * p.price * unit_value(broker, p.symbol, p.price)
+        for state in self._books.markets.values():
+            if entry := state.entry:
+                risk += entry.risk
+                value += entry.lots * entry.bid * unit_value(broker, entry.symbol, entry.bid)
+        return risk, value
