@@ -111,7 +111,7 @@ class TerminalBroker(TerminalFeed):
             if isinstance(request, Cancel):
                 reply = self._ask(function, orders.cancelling(request))
             elif isinstance(request, Protect):
-                symbol = self.symbol(request.position.symbol)
+                symbol = self._listing(request.position.symbol).symbol
                 reply = self._ask(function, orders.protecting(request, symbol))
             else:
                 reply = self._deal(function, request)

@@ -1,7 +1,7 @@
 """Symbols, quotes, bars and valuation from the terminal."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import inf, isfinite
 
 import numpy as np
@@ -46,10 +46,16 @@ class TerminalFeed:
         self._connection = Connection(calls, settings, clock)
         self._clock = clock
         self._listings: dict[str, Listing] = {}
+        self._usual_spreads: dict[str, float] = {}
         self._epoch = 0
 
     def symbol(self, name: str) -> Symbol:
-        return self._listing(name).symbol
+        listing = self._listing(name)
+        if name not in self._usual_spreads:
+            # Once, and on no order's path: a download of bars that hangs must not block an exit.
+            self._usual_spreads[name] = self._usual_spread(listing.info)
+            listing.symbol = replace(listing.symbol, spread_points=self._usual_spreads[name])
+        return listing.symbol
 
     def symbol_names(self) -> list[str]:
         self._connection.ensure()
@@ -57,10 +63,12 @@ class TerminalFeed:
 
     def quote(self, symbol: str) -> Quote:
         listing = self._listing(symbol)
-        tick = self._connection.call("symbol_info_tick", listing.symbol.name).value
+        reply = self._connection.call("symbol_info_tick", listing.symbol.name)
+        tick = reply.value
         if not tick or not (tick["time"] and 0 < tick["bid"] < inf and 0 < tick["ask"] < inf):
             listing.read_at = -inf  # select it again: someone may have hidden it
-            raise BrokerError(f"The terminal has no quote for {symbol} yet.")
+            why = " yet" if tick else f": {reply.error}"
+            raise BrokerError(f"The terminal has no quote for {symbol}{why}.")
         return Quote(tick["time"], tick["bid"], tick["ask"])
 
     def closed_bars(self, symbol: str, timeframe: str, count: int) -> Bars:
@@ -90,7 +98,7 @@ class TerminalFeed:
         gain = side * (closed - opened)
         if gain and lots and not profit:
             # Less than a cent, or no conversion rate? A large trade, scaled down, tells which.
-            many, far = self.symbol(symbol).lots_max, opened / 10
+            many, far = self._listing(symbol).symbol.lots_max, opened / 10
             large = self._calculate("order_calc_profit", symbol, 1, many, opened, opened + far)
             cent = 10.0 ** -self._connection.account["currency_digits"]
             valued = large > 0 and large * lots * abs(gain) < cent * many * far
@@ -107,7 +115,7 @@ class TerminalFeed:
         return self._calculate("order_calc_margin", symbol, side, lots, price)
 
     def _calculate(self, function: str, symbol: str, side: int, *numbers: float) -> float:
-        name = self.symbol(symbol).name
+        name = self._listing(symbol).symbol.name
         value = self._connection.read(function, order_type(side), name, *map(float, numbers))
         if not isfinite(value):
             raise BrokerError(f"The terminal's {function} gave {value} for {symbol}.")
@@ -121,7 +129,7 @@ class TerminalFeed:
         if known and 0 <= now - known.read_at < _SPECIFICATION_SECONDS:
             return known
         info = self._select(str(name))
-        spread_points = known.symbol.spread_points if known else self._usual_spread(info)
+        spread_points = self._usual_spreads.get(name, float(info["spread"]))
         fillings = known.fillings if known else {}
         self._listings[name] = Listing(to_symbol(info, spread_points), info, now, fillings)
         return self._listings[name]

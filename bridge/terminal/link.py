@@ -65,11 +65,12 @@ class Link:
             try:
                 return Reply(*(self._child or self._start()).ask(message, seconds))
             except (EOFError, OSError, ValueError) as error:
-                overdue = self._child and self._child.overdue
+                lost = self._child
                 self.close()
-                if overdue:
+                if lost and lost.overdue:
                     return Reply(None, LOST, f"No answer in {seconds:g} s")
-                return Reply(None, LOST, f"The link process ended: {error}")
+                cause = f"exit status {lost.process.returncode}" if lost else error
+                return Reply(None, LOST, f"The link process ended: {cause}")
             except BaseException:  # an answer left in the pipe would pass for the next one
                 self.close()
                 raise

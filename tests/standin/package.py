@@ -47,8 +47,12 @@ def _invalid(what="arguments"):
     return CallError(-2, f"Invalid {what}")
 
 
+def _too_long(value):
+    return isinstance(value, str) and len(value.encode("utf-16-le")) > 2 * _MAX_TEXT
+
+
 def _text(value):
-    if not isinstance(value, str):
+    if not isinstance(value, str) or _too_long(value):
         raise _invalid()
     return str(value)
 
@@ -60,20 +64,30 @@ def _whole(value):
         raise _invalid() from cause
 
 
+def _order_type(value):
+    if not isinstance(value, int):
+        raise _invalid() from TypeError("an integer is required")
+    return int(value)
+
+
 def _number(value):
-    if not isinstance(value, int | float):
-        raise _invalid()
+    if isinstance(value, str) or not hasattr(value, "__float__"):
+        raise _invalid() from TypeError("must be real number")
     return float(value)
 
 
 def _date(value):
-    return int(value.timestamp() if isinstance(value, datetime) else _number(value)) % 2**32
+    if not isinstance(value, int | float | datetime):
+        raise _invalid()
+    return int(value.timestamp() if isinstance(value, datetime) else value) % 2**32
 
 
 def _named(given, kinds):
     for key, kind in kinds.items():
         if key in given and not isinstance(given[key], kind):
             raise _invalid(f'"{key}" argument')
+        if kind is int and given.get(key, 0) < 0:
+            raise _invalid(f'"{key}" argument') from OverflowError("negative")
     return {key: kinds[key](value) for key, value in given.items() if key in kinds}
 
 
@@ -107,7 +121,11 @@ def _filters(args, keywords):
 
 
 def _group(args, keywords):
-    return [_text(args[0]) if args else _named(keywords, _FILTERS).get("group", "*")]
+    if len(args) > 1:
+        raise _invalid("number of arguments")
+    if args and not isinstance(args[0], str):
+        raise _invalid("1st unnamed argument")
+    return [str(args[0]) if args else _named(keywords, _FILTERS).get("group", "*")]
 
 
 def _history(args, keywords):
@@ -130,9 +148,7 @@ def _request(args, keywords):
     request = {}
     for key, kind in _REQUEST.items():
         value = given.get(key, kind())
-        if not isinstance(value, kind) or (
-            kind is str and len(value.encode("utf-16-le")) > 2 * _MAX_TEXT
-        ):
+        if not isinstance(value, kind) or _too_long(value):
             raise _invalid(f'"{key}" argument')
         if kind is int and value < 0 and key != "expiration":
             raise _invalid(f'"{key}" argument') from OverflowError("negative")
@@ -161,8 +177,8 @@ FUNCTIONS = {
     "history_deals_get": (_history, "TradeDeal"),
     "order_check": (_request, "OrderCheckResult"),
     "order_send": (_request, "OrderSendResult"),
-    "order_calc_margin": (_positional(_whole, _text, _number, _number), float),
-    "order_calc_profit": (_positional(_whole, _text, _number, _number, _number), float),
+    "order_calc_margin": (_positional(_order_type, _text, _number, _number), float),
+    "order_calc_profit": (_positional(_order_type, _text, _number, _number, _number), float),
 }
 
 
@@ -172,6 +188,7 @@ class Package:
     def __init__(self, ask):
         self._ask = ask
         self._session = None  # which run of the terminal this process is connected to
+        self._has_connected = False
         self.error = (0, "")
 
     def call(self, name, args, keywords):
@@ -185,6 +202,8 @@ class Package:
                 raise SystemError(f"{name} returned a result with an exception set") from error
             if error.code <= -10000:
                 self._session = None
+            if name == "symbols_get" and error.message.startswith("Invalid"):
+                return False
             return {bool: False, tuple: (0, 0, "")}.get(kind)
         self.error = (1, "Success")
         return value
@@ -194,9 +213,11 @@ class Package:
             self._session = None
             if name == "initialize":
                 self._session = self._ask(name, arguments, None)
+                self._has_connected = True
             return True
         if self._session is None:
-            raise CallError(-10004)
+            # The real `symbols_get` reports a version mismatch if it has never seen a terminal.
+            raise CallError(-5 if name == "symbols_get" and not self._has_connected else -10004)
         return self._ask(name, arguments, self._session)
 
     def namespace(self):

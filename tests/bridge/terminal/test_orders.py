@@ -141,6 +141,15 @@ def test_an_exit_needs_no_quote_under_market_execution(terminal, broker):
     assert broker.send(Close(only_position(broker), 7, 0.1)).outcome is Outcome.ACCEPTED
 
 
+def test_bars_that_always_hang_block_no_exit(terminal, broker):
+    terminal.account.open_by_hand("EURUSD", 1, 0.1, magic=7)
+    terminal.inject("copy_rates_from_pos", faults.hang(), times=99)
+    for request in (Protect(only_position(broker), 1.09, 0), Close(only_position(broker), 7, 0.1)):
+        broker.symbol("EURUSD")
+        assert broker.send(request).outcome is Outcome.ACCEPTED
+    assert terminal.calls["copy_rates_from_pos"] == 1
+
+
 @pytest.mark.parametrize(("expiration_mode", "left"), [(15, 0), (1, 1), (2, 1)])
 def test_a_limit_order_expires_where_it_can_and_is_cancelled_elsewhere(
     terminal, broker, expiration_mode, left
@@ -159,6 +168,34 @@ def test_a_limit_order_fills_with_its_stop(terminal, broker):
     broker.send(Open("EURUSD", 7, 1, 0.1, 1.09, limit=1.095))
     terminal.set_price("EURUSD", 1.0949)
     assert (only_position(broker).price, only_position(broker).stop) == (1.095, 1.09)
+
+
+def test_a_netting_reversal_keeps_the_id_and_changes_the_ticket(terminal, broker):
+    terminal.account.info["margin_mode"] = 0
+    broker.send(BUY)
+    long = only_position(broker)
+    terminal.account.open_by_hand("EURUSD", -1, 0.3)
+    short, deal = only_position(broker), broker.snapshot(0).deals[-1]
+    assert (short.id, short.side, short.lots, short.magic) == (long.id, -1, 0.2, 0)
+    assert short.ticket != long.ticket
+    assert (deal.kind, deal.lots, deal.profit) == (DealKind.REVERSAL, 0.3, -1.0)
+
+
+def test_positions_come_in_the_order_that_a_fifo_account_closes_them(terminal, broker):
+    terminal.account.info["fifo_close"] = True
+    for _ in range(2):
+        broker.send(BUY)
+        terminal.advance(1)
+    terminal.account.change_ticket(min(terminal.account.positions))
+    first, second = broker.snapshot(0).positions
+    outcomes = [broker.send(Close(p, 7, 0.1)).outcome for p in (second, first, second)]
+    assert outcomes == [Outcome.REFUSED, Outcome.ACCEPTED, Outcome.ACCEPTED]
+
+
+def test_a_stop_out_is_told_from_a_stop(terminal, broker):
+    broker.send(Open("EURUSD", 7, 1, 8, 1.0))
+    terminal.set_price("EURUSD", 1.09)
+    assert broker.snapshot(0).deals[-1].reason is DealReason.STOP_OUT
 
 
 @pytest.mark.parametrize("settings", [{"live": False}, {"login": None}, {"server": None}])
