@@ -32,7 +32,10 @@ from service.roster import Roster
 
 
 class Session:
-    """With `exits_only` it decides nothing, and no guard stands in its way."""
+    """With `exits_only` it decides nothing, and no guard stands in its way.
+
+    An `advisor` takes the place of the home's models, and then nothing learns.
+    """
 
     def __init__(
         self,
@@ -43,6 +46,7 @@ class Session:
         listener: Callable[[Event], None],
         *,
         exits_only: bool = False,
+        advisor: Advisor | None = None,
     ) -> None:
         self._home, self._config, self._zone = home, config, Zone(config.zone_name)
         self.now: Callable[[], int] = lambda: self._zone.from_utc(clock())
@@ -58,14 +62,19 @@ class Session:
             self.journal.listener = listener
             magic = magic_of(home)
             broker = terminal if config.mode == "live" else self._paper(stack, terminal, account)
-            advisor: Advisor = NoAdvisor()
             if db:
                 self.orphans = accounts.orphans(db, self.key, terminal, self.now(), magic)
             if db and not exits_only:
                 self._check_account(db, account)
-                advisor = self._advisor(stack, db, broker, account.server)
+                advisor = advisor or self._advisor(stack, db, broker, account.server)
             self.engine = Engine(
-                config, broker, self.journal, advisor, self._schedule, self.now, magic
+                config,
+                broker,
+                self.journal,
+                advisor or NoAdvisor(),
+                self._schedule,
+                self.now,
+                magic,
             )
             self.controls = Controls(self.engine, self.journal)
             self.close = stack.pop_all().close

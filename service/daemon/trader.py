@@ -10,6 +10,7 @@ from bridge.terminal.broker import TerminalBroker
 from service.config.schema import Config
 from service.daemon.facts import describe
 from service.daemon.session import Session
+from service.engine.advice import Advisor
 from service.home import Home
 from service.journal.memory import Event, Journal
 from service.operations.status_file import StatusFile
@@ -30,9 +31,10 @@ class Trader:
         clock: Callable[[], float] | None = None,
         *,
         exits_only: bool = False,
+        advisor: Advisor | None = None,
     ) -> None:
         self._home, self._config, self._terminal = home, config, terminal
-        self._alert, self._exits_only = alert, exits_only
+        self._alert, self._exits_only, self._advisor = alert, exits_only, advisor
         self._clock = clock or time.time
         self._status = StatusFile(home)
         # Until the terminal has named its account there are no books to write in.
@@ -72,7 +74,7 @@ class Trader:
         try:
             self.session = Session(
                 self._home, self._config, self._terminal, self._clock, self._tell,
-                exits_only=self._exits_only,
+                exits_only=self._exits_only, advisor=self._advisor,
             )  # fmt: skip
         except BrokerError as error:
             self._lobby.fault(now, "", "connection", f"no trading: {error}")
