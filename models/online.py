@@ -1,0 +1,79 @@
+"""One step of online learning: score on unseen bars, let the gate act, and only then learn them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from models.errors import ModelError
+from models.features import WINDOW
+from models.gate import Change, Standing, judge
+from models.history import History
+from models.policy import Policy
+from models.reward import positions, realised
+from models.store import ModelStore
+from models.training import check_history, fine_tune
+
+_SECONDS_PER_YEAR = 365.25 * 86_400
+_MAX_BAR_YEARS = 1 / 12  # a long hole in the bars must not count as evidence
+
+
+@dataclass(frozen=True, slots=True)
+class Lesson:
+    standing: Standing
+    change: Change | None
+    why: str
+
+
+def learn(
+    history: History, standing: Standing, store: ModelStore, feed: str | None = None
+) -> Lesson:
+    """Take one step over the whole replay. With no unseen bar in it, nothing changes.
+
+    After a ModelError nothing has been stored, and the old standing is good for the next step.
+    `feed` is for the new challenger, if the replay's is no longer its parent's.
+    """
+    check_history(history)
+    active = challenger = store.policy(standing.active)
+    remark = ""
+    if standing.challenger not in (None, standing.active):
+        try:
+            challenger = store.policy(str(standing.challenger))
+        except ModelError as error:
+            standing = standing.without_challenger()
+            remark = f" The challenger was dropped: {error}"
+    seen = max(standing.scored_until, active.info.trained_until, challenger.info.trained_until)
+    if history.time[-1] <= seen:
+        return Lesson(standing, None, "There are no unseen bars to learn from." + remark)
+    standing = score(history, standing, active, challenger, seen)
+    standing, change, why = judge(standing, challenger.info.trades)
+    tuned = fine_tune(history, challenger.info, store, feed)
+    return Lesson(replace(standing, challenger=tuned.id), change, why + remark)
+
+
+def score(
+    history: History, standing: Standing, active: Policy, challenger: Policy, seen: int
+) -> Standing:
+    """Add to the evidence what both models would have earned on the bars that open after `seen`."""
+    first_unseen = int(np.searchsorted(history.time, seen, side="right"))
+    bars = history[max(first_unseen - WINDOW, 0) :]
+    ours, active_position = _rewards(bars, active, standing.active_position)
+    theirs, challenger_position = _rewards(bars, challenger, standing.challenger_position)
+    durations = np.diff(bars.time[WINDOW - 1 :]) / _SECONDS_PER_YEAR
+    years = np.minimum(durations, _MAX_BAR_YEARS).tolist()
+    return replace(
+        standing,
+        scored_until=int(bars.time[-1]),
+        active_wins=standing.active_wins.after(ours.tolist(), years),
+        active_loses=standing.active_loses.after((-ours).tolist(), years),
+        challenger_wins=standing.challenger_wins.after(theirs.tolist(), years),
+        challenger_leads=standing.challenger_leads.after((theirs - ours).tolist(), years),
+        active_position=active_position,
+        challenger_position=challenger_position,
+    )
+
+
+def _rewards(bars: History, policy: Policy, held: int) -> tuple[NDArray[np.float64], int]:
+    decided = bars[:-1]
+    taken = positions(policy.decide_bars(decided)[0], decided.tradable[WINDOW - 1 :], held)
+    return realised(bars, taken, held), int(taken[-1])

@@ -1,0 +1,153 @@
+"""From bars to a stored model: the one path that every recipe and every fine-tune takes."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, fields, replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from models.errors import ModelError
+from models.features import WINDOW
+from models.history import History
+from models.learners.article import ArticleLearner
+from models.learners.default import DefaultLearner
+from models.learners.graph import Graph
+from models.learners.learner import Learner, Progress
+from models.policy import Policy
+from models.recipe import MAX_BARS, MIN_BARS, Recipe
+from models.reward import transitions
+from models.store import ModelInfo, ModelStore
+
+_MIN_DECISIONS = 30
+_CHECKED_STATES = 512
+_PROGRESS_TOTAL = 100
+
+
+def new_learner(recipe: Recipe) -> Learner:
+    if recipe.agent == "dqn":
+        raise ModelError("The dqn agent is not available. Choose ddpg or td3.")
+    return ArticleLearner(recipe) if recipe.name == "article" else DefaultLearner(recipe)
+
+
+def train(
+    history: History,
+    recipe: Recipe,
+    store: ModelStore,
+    market: str,
+    feed: str,
+    progress: Progress | None = None,
+) -> ModelInfo:
+    """Train a new model on the latest MAX_BARS bars, and store it."""
+    history = history[-MAX_BARS:]
+    check_history(history)
+    settings = asdict(recipe)
+    draft = ModelInfo(
+        id="",
+        market=market,
+        feed=feed,
+        recipe=settings.pop("name"),
+        agent=settings.pop("agent"),
+        pattern=settings.pop("pattern"),
+        seed=settings.pop("seed"),
+        parent=None,
+        trained_from=int(history.time[0]),
+        trained_until=int(history.time[-1]),
+        trades=False,
+        settings=settings,
+    )
+    with seeded(recipe.seed):
+        return _fit_and_store(new_learner(recipe), history, draft, store, progress)
+
+
+def fine_tune(
+    history: History, parent: ModelInfo, store: ModelStore, feed: str | None = None
+) -> ModelInfo:
+    """Resume a model's learning, and store the result. With no sound checkpoint, start anew."""
+    history = history[-MAX_BARS:]
+    check_history(history)
+    draft = replace(
+        parent,
+        id="",
+        parent=parent.id,
+        feed=feed or parent.feed,
+        trained_from=min(parent.trained_from, int(history.time[0])),
+        trained_until=max(parent.trained_until, int(history.time[-1])),
+    )
+    with seeded(parent.seed + int(history.time[-1])):
+        try:
+            learner = restore(parent, store)
+        except ModelError:
+            learner = new_learner(parent.to_recipe())
+        return _fit_and_store(learner, history, draft, store, None)
+
+
+def restore(info: ModelInfo, store: ModelStore) -> Learner:
+    """A stored model's learner, just as it was when it stopped."""
+    learner = new_learner(info.to_recipe())
+    with np.load(io.BytesIO(store.checkpoint(info.id)), allow_pickle=False) as saved:
+        for name, tensor in learner.tensors().items():
+            array = saved.get(name)
+            if array is None or array.shape != tensor.shape or not np.isfinite(array).all():
+                raise ModelError(f"The checkpoint of model {info.id} has no usable {name}.")
+            tensor.copy_(torch.from_numpy(array))
+    return learner
+
+
+def check_history(history: History) -> None:
+    if len(history) < MIN_BARS:
+        raise ModelError(
+            f"Learning needs at least {MIN_BARS} bars, and there are {len(history)}. "
+            "Give a longer period or a finer timeframe."
+        )
+    if (tradable := history.tradable[WINDOW:].sum()) < _MIN_DECISIONS:
+        raise ModelError(
+            f"Learning needs {_MIN_DECISIONS} bars that can be traded after the first {WINDOW}, "
+            f"and there are {tradable}. Give a longer period."
+        )
+    for column in fields(history):
+        if not np.isfinite(getattr(history, column.name)).all():
+            raise ModelError(f"Cannot learn from bars whose {column.name} is not always a number.")
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """One seed gives one result, on one thread, whatever else the process has done."""
+    torch.set_num_threads(1)
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed % 2**63)
+        yield
+
+
+def _fit_and_store(
+    learner: Learner,
+    history: History,
+    draft: ModelInfo,
+    store: ModelStore,
+    progress: Progress | None,
+) -> ModelInfo:
+    def report(done: int, total: int) -> None:
+        if progress:
+            progress(done * _PROGRESS_TOTAL // total, _PROGRESS_TOTAL)
+
+    report(0, 1)
+    steps = transitions(history)
+    findings = learner.fit(steps, report)
+    tensors = learner.tensors()
+    if not all(tensor.isfinite().all() for tensor in tensors.values()):
+        raise ModelError("Learning gave weights that are not numbers, so the model was rejected.")
+    info = replace(
+        draft, trades=findings.trades, summary=findings.summary, learned=findings.details
+    )
+    named = ("market", "feed", "recipe", "agent", "seed", "trained_from", "trained_until")
+    graph = Graph()
+    onnx = graph.serialise(*learner.export(graph), {key: str(getattr(info, key)) for key in named})
+    Policy(onnx, info).decide(steps.state[-_CHECKED_STATES:])  # refuses what cannot be served
+    checkpoint = io.BytesIO()
+    arrays: dict[str, Any] = {name: tensor.numpy() for name, tensor in tensors.items()}
+    np.savez(checkpoint, **arrays)
+    stored = store.add(info, onnx, checkpoint.getvalue())
+    report(1, 1)
+    return stored
