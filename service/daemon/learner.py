@@ -8,13 +8,12 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from models.training import train
-
 from models.errors import ModelError
 from models.gate import Standing
 from models.history import History
 from models.online import learn
 from models.store import ModelStore
+from models.training import train
 from service.config.loading import load_config
 from service.config.schema import Config, Market
 from service.home import Home

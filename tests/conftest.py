@@ -1,0 +1,1 @@
+from tests.service.rig import make_rig, rig  # noqa: F401
