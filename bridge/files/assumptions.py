@@ -65,6 +65,8 @@ _INDICES = {
     "HK50 HKG50 HSI": ("HKD", 4.5),
 }
 
+_SUFFIX = re.compile(r"(?i:cash|spot|idx[a-z]{3}|usd)$|(?<=[A-Z\d])[a-z]{1,5}$")
+
 # What cannot be assumed of an unknown symbol, and where the terminal's Specification shows it.
 _NEEDED = {
     "contract_size": "Contract size",
@@ -134,7 +136,7 @@ def _rounded(value: float) -> float:
 
 def _usual(name: str) -> _Usual | None:
     """Brokers add to a name: EURUSD.pro, EURUSDm, #US500, US500Cash, FX:EURUSD, EUR/USD."""
-    name = name.rpartition(":")[2]
+    name = re.sub(r"^(?:.*:|FX_|[a-z]\.?(?=[A-Z]))", "", name)
     plain = re.sub(r"[^A-Z0-9]", "", name.upper())
     base, profit, suffix = plain[:3], plain[3:6], plain[6:]
     if len(suffix) <= 5 and profit in _CURRENCIES and base != profit:
@@ -143,19 +145,14 @@ def _usual(name: str) -> _Usual | None:
         if base in _METALS:
             return _metal(base, profit)
     # A short name must stand alone, or GOLDMAN and SPXL would pass.
-    stem = re.sub(r"(?i:cash|spot|idx[a-z]{3}|usd)$|(?<=[A-Z\d])[a-z]{1,5}$", "", _first_word(name))
-    stem = stem.upper()
-    if stem in _METAL_ALIASES:
-        return _metal(_METAL_ALIASES[stem], "USD")
-    for aliases, (currency, spread_bp) in _INDICES.items():
-        if stem in aliases.split():
-            return _Usual("", currency, 1.0, spread_bp, 7.5, 2.5, _FRIDAY)
+    word = re.sub(r"^[^A-Za-z0-9]+|[& ]|[^A-Za-z0-9& ].*", "", name)
+    for stem in (word.upper(), _SUFFIX.sub("", word).upper()):
+        if stem in _METAL_ALIASES:
+            return _metal(_METAL_ALIASES[stem], "USD")
+        for aliases, (currency, spread_bp) in _INDICES.items():
+            if stem in aliases.split():
+                return _Usual("", currency, 1.0, spread_bp, 7.5, 2.5, _FRIDAY)
     return None
-
-
-def _first_word(name: str) -> str:
-    word = re.search(r"[A-Za-z0-9]+", name.replace("&", ""))
-    return word[0] if word else ""
 
 
 def _pair(base: str, profit: str) -> _Usual:

@@ -6,24 +6,36 @@ from numpy.typing import NDArray
 from bridge.bars import DAY, HOUR, Bars
 
 Flags = NDArray[np.bool_]
+Floats = NDArray[np.float64]
 
 _NEIGHBOURS = 9  # days, the one in question included
 
 
-def filler(bars: Bars, volume: NDArray[np.float64], seconds: int) -> Flags:
+def filler(bars: Bars, volume: Floats, seconds: int) -> Flags:
     """Flat bars that repeat the last close while the market is shut, as Dukascopy writes."""
-    flat = bars.high == bars.low
+    flat: Flags = bars.high == bars.low
     flat[1:] &= bars.close[1:] == bars.close[:-1]
     if not flat.any():
         return flat
     if np.any(volume > 0):
-        return flat & (volume == 0)
-    # Without volumes, only a stillness too long for an open market tells.
-    run = np.cumsum(~flat)
-    return flat & (np.bincount(run, flat)[run] * seconds >= DAY)
+        flat &= volume == 0
+    else:  # only a stillness too long for an open market tells
+        run = np.cumsum(~flat)
+        flat &= np.bincount(run, flat)[run] * seconds >= DAY
+    return flat
 
 
-def whole_days(bars: Bars, volume: NDArray[np.float64], seconds: int) -> Flags:
+def whole_hours(bars: Bars, seconds: int) -> Flags:
+    """Hourly bars among minute bars, where a broker's minute history has run out."""
+    if seconds >= HOUR / 2:
+        return np.zeros(len(bars), np.bool_)
+    steps = np.diff(bars.time, prepend=bars.time[0] - DAY, append=bars.time[-1])
+    flags: Flags = np.minimum(steps[:-1], steps[1:]) == HOUR
+    flags[flags] = bars.time[flags] % HOUR == 0
+    return flags
+
+
+def whole_days(bars: Bars, volume: Floats, seconds: int) -> Flags:
     """Midnight bars that hold their whole day, and so tell its high and low in advance.
 
     MetaTrader fills holes in its minute history with daily bars, which end up in every finer
@@ -39,7 +51,7 @@ def whole_days(bars: Bars, volume: NDArray[np.float64], seconds: int) -> Flags:
     second = np.minimum(first + 1, last)
     later_bars = last - first
 
-    def of_later_bars(merge: np.ufunc, column: NDArray[np.float64], none: float) -> NDArray:  # type: ignore[type-arg]
+    def of_later_bars(merge: np.ufunc, column: Floats, none: float) -> Floats:
         column = column.copy()
         column[first] = none
         return merge.reduceat(column, first)
@@ -56,8 +68,7 @@ def whole_days(bars: Bars, volume: NDArray[np.float64], seconds: int) -> Flags:
 
     # Confirmed by itself: it has the day's volume, or ends where the day does and not where
     # the next bar opens.
-    stranded = bars.time[second] - opening.time >= max(12 * HOUR, 3 * seconds)
-    by_volume = heavy & ((later_bars >= 12) | stranded) & (covered > 0.8) & (mismatch < 0.35)
+    by_volume = heavy & (later_bars >= 12) & (covered > 0.8) & (mismatch < 0.35)
     by_close = (
         (later_bars >= 3)
         & (mismatch < 0.1)
@@ -68,10 +79,13 @@ def whole_days(bars: Bars, volume: NDArray[np.float64], seconds: int) -> Flags:
     full = np.flatnonzero(later_bars >= 3)
     by_habit = np.zeros(len(first), np.bool_)
     by_habit[full] = _is_habit((midnight & (mismatch < 0.15))[full]) & (covered[full] > 0.7)
-    # Or the history is daily bars and nothing else.
-    alone = midnight & (later_bars == 0)
-    paired = alone[1:] & alone[:-1]
-    by_solitude = np.append(paired, False) | np.append(False, paired)
+    # Or no bar is near it, time and again: the history is daily bars only, or each shut Sunday
+    # has one.
+    far = np.diff(bars.time) >= max(12 * HOUR, 3 * seconds)
+    alone = np.flatnonzero(midnight & np.append(True, far)[first] & np.append(far, False)[first])
+    again = np.diff(opening.time[alone]) <= 21 * DAY
+    by_solitude = np.zeros(len(first), np.bool_)
+    by_solitude[alone[1:][again]] = by_solitude[alone[:-1][again]] = True
 
     flags[first] = midnight & (by_volume | by_close | by_habit | by_solitude)
     return flags

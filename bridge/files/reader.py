@@ -8,10 +8,10 @@ import numpy as np
 from bridge.bars import DAY, TIMEFRAMES, Bars
 from bridge.clock import iso
 from bridge.errors import InputError
-from bridge.files.false_bars import filler, whole_days
+from bridge.files.false_bars import filler, whole_days, whole_hours
 from bridge.files.parsing.source import unpacked
 from bridge.files.parsing.table import read_table
-from bridge.files.rows import Rows, check_prices, price_digits, read_rows
+from bridge.files.rows import Rows, check_prices, check_spacing, price_digits, read_rows
 from bridge.files.sidecar import read_sidecar
 from bridge.files.timeframes import gap_warning, infer_timeframe, resample
 from bridge.symbol import Symbol
@@ -19,6 +19,7 @@ from bridge.symbol import Symbol
 # How far an open or close may lie outside its bar, as a share of the price. Web sites take
 # a day's close and its range from different feeds; elsewhere only rounding excuses it.
 _WEB_TOLERANCE, _ROUNDING_TOLERANCE = 5e-3, 2e-5
+_WIDE_SPREAD = 2e-3
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,9 +52,11 @@ def read_bars(path: Path | str, timeframe: str | None = None) -> BarFile:
 
 def _read(path: Path, wanted: str | None) -> BarFile:
     warnings: list[str] = []
-    rows, zone, timeframe = _checked_rows(path, warnings)
+    rows, zone, timeframe, digits = _checked_rows(path, warnings)
     sidecar = read_sidecar(path)
     bars = _true_bars(rows, timeframe, warnings)
+    if not sidecar and (doubt := _spread_warning(bars, digits)):
+        warnings.append(doubt)
     if wanted and wanted != timeframe:
         bars = resample(bars, timeframe, wanted)
     return BarFile(
@@ -61,7 +64,7 @@ def _read(path: Path, wanted: str | None) -> BarFile:
         timeframe=wanted or timeframe,
         warnings=warnings,
         zone=sidecar.zone if sidecar else zone,
-        digits=sidecar.symbol.digits if sidecar else price_digits(rows.bars),
+        digits=sidecar.symbol.digits if sidecar else digits,
         rows=len(rows.bars),
         first=int(rows.bars.time[0]),
         last=int(rows.bars.time[-1]),
@@ -72,13 +75,15 @@ def _read(path: Path, wanted: str | None) -> BarFile:
     )
 
 
-def _checked_rows(path: Path, warnings: list[str]) -> tuple[Rows, str | None, str]:
+def _checked_rows(path: Path, warnings: list[str]) -> tuple[Rows, str | None, str, int]:
+    """With their clock, timeframe and digits. The cells, far larger, are let go on return."""
     table = read_table(unpacked(path))
     rows, zone = read_rows(table, path.name, warnings)
     timeframe = infer_timeframe(rows.bars.time)
+    check_spacing(table, rows, timeframe)
     from_web = TIMEFRAMES[timeframe] == DAY and not table.layout.from_terminal
     check_prices(table, rows, _WEB_TOLERANCE if from_web else _ROUNDING_TOLERANCE, warnings)
-    return rows, zone, timeframe
+    return rows, zone, timeframe, price_digits(table, rows.bars)
 
 
 def _true_bars(rows: Rows, timeframe: str, warnings: list[str]) -> Bars:
@@ -92,13 +97,25 @@ def _true_bars(rows: Rows, timeframe: str, warnings: list[str]) -> Bars:
     bars = rows.bars
     if gaps := gap_warning(bars.time, seconds):
         warnings.append(gaps)
-    leaking = whole_days(bars, rows.volume, seconds)
-    if leaking.any():
-        first, last = (iso(int(time))[:10] for time in bars.time[np.flatnonzero(leaking)[[0, -1]]])
-        when = f"on {first}" if first == last else f"from {first} to {last}"
-        warnings.append(
-            f"Bars that span a whole day in this {timeframe} file left out, as they leak the "
-            f"future: {leaking.sum():,} ({when})."
-        )
-        bars = bars[~leaking]
-    return bars
+    days = whole_days(bars, rows.volume, seconds)
+    hours = whole_hours(bars, seconds) & ~days
+    for span, leaking in (("day", days), ("hour", hours)):
+        if leaking.any():
+            first, last = (iso(int(time))[:10] for time in bars.time[leaking][[0, -1]])
+            when = f"on {first}" if first == last else f"from {first} to {last}"
+            warnings.append(
+                f"Bars that span a whole {span} in this {timeframe} file left out, as they leak "
+                f"the future: {leaking.sum():,} ({when})."
+            )
+    return bars[~(days | hours)] if days.any() or hours.any() else bars
+
+
+def _spread_warning(bars: Bars, digits: int) -> str | None:
+    sample = bars[:: len(bars) // 5000 + 1]
+    share = float(np.median(sample.spread_points / sample.close)) * 10.0**-digits
+    if share < _WIDE_SPREAD:
+        return None
+    return (
+        f"The spread column, in points of the {digits} decimals that the prices show, is "
+        f"{share:.2%} of the price. If the broker quotes more decimals, costs are overstated."
+    )

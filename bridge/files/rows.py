@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from bridge.bars import Bars
+from bridge.bars import TIMEFRAMES, Bars
 from bridge.clock import iso
 from bridge.errors import InputError
 from bridge.files.parsing.clocks import zone_of_offsets, zone_of_vendor
@@ -87,17 +87,36 @@ def check_prices(table: Table, rows: Rows, tolerance: float, warnings: list[str]
         warnings.append(_counted(table, what, outside))
 
 
-def price_digits(bars: Bars) -> int:
-    """The decimals in use, ignoring trailing zeros and binary noise."""
+def check_spacing(table: Table, rows: Rows, timeframe: str) -> None:
+    """Bars may be short at a session's end or a change of clock, but not by over half."""
+    time = rows.bars.time
+    if (index := _first(np.diff(time) < TIMEFRAMES[timeframe] / 2)) is not None:
+        raise table.error(
+            rows.source[index + 1],
+            f"{iso(int(time[index + 1]))} lies inside the {timeframe} bar of "
+            f"{iso(int(time[index]))}. Keep one timeframe in a file, and only finished bars.",
+        )
+
+
+def price_digits(table: Table, bars: Bars) -> int:
+    """The decimals in use, ignoring padding zeros, binary noise and the odd stray value."""
     sample = bars[:: len(bars) // 5000 + 1]
     prices = np.concatenate([sample.open, sample.high, sample.low, sample.close])
     # Some sources pass prices through 32-bit floats, which leaves far more noise.
     single = np.allclose(prices.astype(np.float32), prices, rtol=1e-10, atol=0)
-    for noise in (1e-7,) if single else (1e-12, 1e-7):
-        for digits in range(_MAX_DIGITS + 1):
-            if np.allclose(prices.round(digits), prices, rtol=noise, atol=0):
-                return digits
-    return _MAX_DIGITS
+    fitting = (
+        digits
+        for noise in ((1e-7,) if single else (1e-12, 1e-7))
+        for digits in range(_MAX_DIGITS + 1)
+        if np.mean(abs(prices.round(digits) - prices) <= prices * noise) > 0.995
+    )
+    digits = next(fitting, _MAX_DIGITS)
+    # The terminal's export pads to the symbol's digits, which old prices may not fill.
+    if "<SPREAD>" in table.layout.header:
+        cells = [table.cell(role, 0) for role in PRICES]
+        if all(re.fullmatch(rf"\d+[.,]\d{{{digits}}}0", cell) for cell in cells):
+            return digits + 1
+    return digits
 
 
 def _first(flags: NDArray[np.bool_]) -> int | None:

@@ -17,7 +17,7 @@ def infer_timeframe(time: Times) -> str:
     steps = np.diff(time)
     steps[abs(steps - DAY) <= HOUR] = DAY  # daily stamps in UTC move with summer time
     lengths, counts = np.unique(steps, return_counts=True)
-    common = counts >= max(counts.max() / 10, min(2, counts.max()))
+    common = counts >= max(counts.max() / 100, min(2, counts.max()))
     step = int(lengths[common][0])
     if step > DAY and lengths[0] < 5 * DAY and step % DAY == 0:
         step = DAY
@@ -31,7 +31,7 @@ def infer_timeframe(time: Times) -> str:
 
 
 def gap_warning(time: Times, seconds: int) -> str | None:
-    """Missing weekday bars, but for the hours in which this market is usually shut."""
+    """Missing bars, but for the hours of the week in which this market is usually shut."""
     slots_per_day = DAY // seconds
     evening = 4 * HOUR if seconds == DAY else 0  # a day that opens then is the next day
     slot = (time + evening) // seconds + 3 * slots_per_day  # counted from a Monday
@@ -51,8 +51,8 @@ def gap_warning(time: Times, seconds: int) -> str | None:
         return None
     longest = int(missing.argmax())
     return (
-        f"Gaps: {np.count_nonzero(missing):,}, with {missing.sum():,} bars missing in usual "
-        f"trading hours, holidays included. The longest is between {iso(int(time[longest]))} "
+        f"Gaps in usual trading hours, holidays included: {np.count_nonzero(missing):,} "
+        f"(missing bars: {missing.sum():,}). The longest is between {iso(int(time[longest]))} "
         f"and {iso(int(time[longest + 1]))}."
     )
 

@@ -71,7 +71,10 @@ def _opens_on_sunday(wall: Times) -> bool:
 
 
 def _histdata_zone(wall: Times) -> str:
-    """HistData states EST all year. Trading then ends at 16:00 on a summer Friday, not 17:00."""
+    """HistData states EST all year, yet users find summer time in its files.
+
+    On EST a summer Friday ends at 16:00; on New York time, at 17:00.
+    """
     after_four = _of_week(wall) - (_FRIDAY * DAY + 16 * HOUR)
     late = wall[(after_four > 20 * MINUTE) & (after_four < HOUR)]
     month = late.astype("datetime64[s]").astype("datetime64[M]").astype(np.int64) % 12 + 1

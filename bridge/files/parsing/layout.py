@@ -50,16 +50,22 @@ def cells(line: str, separator: str) -> list[str]:
 
 def find_layout(lines: list[str]) -> Layout:
     """From a file's first lines, which may hold titles and notes above the table."""
+    partial_header: list[str] = []
     for number, line in enumerate(lines):
         for separator in _SEPARATORS:
             row = cells(line, separator)
             named = _named_roles(row)
-            if sum(role in named for role in PRICES) >= (4 if separator == " " else 2):
+            prices = sum(role in named for role in PRICES)
+            if prices == len(PRICES) and (separator != " " or "date" in named):
                 return _below_header(lines, number, separator)
-            if {"bid", "ask"} <= set(map(_plain, row)):
+            if prices and len(row) > 2 and separator != " ":
+                partial_header = row  # or a title
+            if prices < 2 and {"bid", "ask"} <= set(map(_plain, row)):
                 raise InputError("it holds ticks, not bars. Export bars (Symbols > Bars).")
-            if roles := _positional_roles(row):
+            if not partial_header and (roles := _positional_roles(row)):
                 return Layout([], roles, separator, len(row), number)
+    if partial_header:
+        raise _lacking(partial_header, _named_roles(partial_header))
     first = next((line for line in lines if line.strip()), None)
     if first is None:
         raise InputError("it is empty. Export it again.")
@@ -73,12 +79,17 @@ def roles_by_name(header: list[str]) -> dict[str, int]:
     roles = _named_roles(header)
     if "date" not in roles and 0 not in roles.values():
         roles["date"] = 0  # a pandas index, or yfinance's corner cell
-    if missing := [role for role in ("date", *PRICES) if role not in roles]:
-        raise InputError(
-            f"it has no {' or '.join(missing)} column, only {', '.join(header)[:200]!r}. "
-            "Export time, open, high, low and close."
-        )
+    if not {"date", *PRICES} <= roles.keys():
+        raise _lacking(header, roles)
     return roles
+
+
+def _lacking(header: list[str], roles: dict[str, int]) -> InputError:
+    missing = " or ".join(role for role in ("date", *PRICES) if role not in roles)
+    return InputError(
+        f"it has no {missing} column, only {', '.join(header)[:200]!r}. "
+        "Export time, open, high, low and close."
+    )
 
 
 def _plain(name: str) -> str:
@@ -120,4 +131,7 @@ def _positional_roles(row: list[str]) -> dict[str, int]:
     prices = row[date + len(names) :][:4]
     if len(prices) < 4 or not any(map(_NUMBER.fullmatch, prices)):
         return {}
-    return dict(zip([*names, *PRICES, "volume"], range(date, len(row)), strict=False))
+    roles = dict(zip([*names, *PRICES, "volume"], range(date, len(row)), strict=False))
+    if len(row) == 9 and roles.get("clock") == 1 and row[8].isdigit():
+        roles["spread"] = 8  # the terminal's export, its header cut off
+    return roles

@@ -4,6 +4,7 @@ import gzip
 import io
 import zipfile
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO
 
@@ -11,6 +12,8 @@ from bridge.errors import InputError
 
 MAX_BYTES = 1_000_000_000
 MAX_ROWS = 20_000_000
+_MAX_PACKING_RATIO = 100  # bars pack about sixfold
+_SMALL_BYTES = 50_000_000
 
 _WORKBOOK = "this is a spreadsheet workbook. Save its sheet as CSV."
 
@@ -30,7 +33,7 @@ def unpacked(path: Path) -> bytes:
             raise InputError("this is a folder. Name one bar file in it.")
         refuse_oversize(path.stat().st_size)
         with path.open("rb") as file:
-            content = _bounded(file)
+            content = file.read() if path.is_file() else _bounded(file, lambda: MAX_BYTES)
         if content.startswith(b"\x1f\x8b"):
             return _gunzipped(content)
         if content.startswith(b"PK\x03\x04"):
@@ -47,20 +50,25 @@ def unpacked(path: Path) -> bytes:
 
 
 def _gunzipped(packed: bytes) -> bytes:
-    # The trailer's size can lie, and is noise in a cut-off file. So a claim past the
-    # limit is checked by counting, before any memory is spent on it.
-    if int.from_bytes(packed[-4:], "little") > MAX_BYTES:
-        with gzip.GzipFile(fileobj=io.BytesIO(packed)) as file:
-            refuse_oversize(file.seek(MAX_BYTES + 1))
-    with gzip.GzipFile(fileobj=io.BytesIO(packed)) as file:
-        return _bounded(file)
+    # The trailer states the size, but is noise in a cut-off file, and can lie.
+    stated = int.from_bytes(packed[-4:], "little")
+    if stated < len(packed) * _MAX_PACKING_RATIO:
+        refuse_oversize(stated)
+    source = io.BytesIO(packed)
+    with gzip.GzipFile(fileobj=source) as file:
+        return _bounded(file, source.tell)
 
 
-def _bounded(file: IO[bytes] | gzip.GzipFile) -> bytes:
+def _bounded(file: IO[bytes] | gzip.GzipFile, packed_bytes: Callable[[], int]) -> bytes:
     content = io.BytesIO()
     while block := file.read(1 << 22):
-        refuse_oversize(content.tell() + len(block))
         content.write(block)
+        refuse_oversize(content.tell())
+        if content.tell() > max(_SMALL_BYTES, packed_bytes() * _MAX_PACKING_RATIO):
+            raise InputError(
+                f"it unpacks to over the limit of {_MAX_PACKING_RATIO} times its size, "
+                "which bars never do. Export them again."
+            )
     return content.getvalue()
 
 
@@ -74,4 +82,4 @@ def _only_table(archive: zipfile.ZipFile) -> bytes:
         raise InputError(f"the archive holds {len(tables)} files. Unpack it and name one.")
     refuse_oversize(tables[0].file_size)
     with archive.open(tables[0]) as file:
-        return _bounded(file)
+        return _bounded(file, lambda: tables[0].compress_size)

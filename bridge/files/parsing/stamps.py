@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from bridge.bars import DAY, HOUR, MINUTE
+from bridge.clock import UTC_ZONE, Zone
 from bridge.files.parsing.numbers import number, numbers
 from bridge.files.parsing.table import Table, distinct, floats, is_text, parse_each
 
@@ -23,6 +24,7 @@ _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec"
 _MONTH_NUMBERS = {name: month for month, name in enumerate(_MONTHS.split(), 1)}
 
 _SPLIT = r"^\s*(?P<day>.*?)(?P<clock>[ T]+(?:\d\d?:\d\d|\d{6}).*)?$"  # for `re` and Arrow alike
+_HAS_DATE = re.compile(r"\d{9}|\d+[-./ ]\w+[-./ ]\d{2}")
 _YEAR_FIRST = re.compile(r"(\d{4})(?:[-./ ](\d\d?)[-./ ](\d\d?)|(\d\d)(\d\d))\.?")
 _YEAR_LAST = re.compile(r"(\d\d?)([-./]) ?(\d\d?)\2 ?(\d{4}|\d\d)")
 _DAY_NAME = re.compile(r"(?P<day>\d\d?)[-. ]+(?P<name>[a-z]{3,9})[-., ]+(?P<year>\d{4}|\d\d)")
@@ -41,6 +43,8 @@ class Stamps:
 
 
 def read_stamps(table: Table) -> Stamps:
+    if "clock" in table.columns and _HAS_DATE.match(table.cell("clock", 0)):
+        table.columns["date"] = table.columns.pop("clock")  # "time" is the whole stamp
     column = table.columns["date"]
     if pa.types.is_timestamp(column.type):
         stamps = _typed(column)
@@ -63,21 +67,22 @@ def _is_count(text: str) -> bool:
 
 def _typed(column: pa.ChunkedArray) -> Stamps:
     per_second = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[column.type.unit]
-
-    def seconds(stamps: pa.ChunkedArray) -> Floats:
-        return np.rint(floats(stamps.cast(pa.int64())) / per_second)
-
-    utc = seconds(column)
-    if column.type.tz is None:
+    utc = np.rint(floats(column.cast(pa.int64())) / per_second)
+    if not (label := column.type.tz):
         return Stamps(utc)
-    wall = utc if column.type.tz == "UTC" else seconds(pc.local_timestamp(column))
+    # Arrow's own conversion needs a zone database that Windows lacks.
+    zone = Zone(f"UTC{label}" if label[0] in "+-" else label)
+    wall, known = utc.copy(), (utc > _EARLIEST) & (utc < _LATEST)
+    wall[known] = UTC_ZONE.convert_all(utc[known].astype(np.int64), zone)
     return Stamps(wall, wall - utc)
 
 
 def _counted(counts: Floats) -> Stamps:
     """Each kind of count has a magnitude of its own."""
     counts[~np.isfinite(counts)] = np.nan
-    size = counts[0]
+    size = counts[np.isfinite(counts).argmax()]
+    if not size > 1e4:  # row numbers
+        return Stamps(counts * np.nan)
     if size < 1e5:  # a spreadsheet's days, often rounded
         return Stamps(np.rint((counts - _SPREADSHEET_EPOCH_DAYS) * (DAY / MINUTE)) * MINUTE)
     for clock_scale in (1, 1e4, 1e6):  # 20240131, then with 1300 or 130000
@@ -108,7 +113,7 @@ def _written(table: Table) -> Stamps:
 def _split(column: pa.ChunkedArray) -> tuple[list[str], NDArray[np.int32], pa.ChunkedArray]:
     """The different dates, which one each row has, and each row's time of day."""
     first = re.match(_SPLIT, column[0].as_py() or "")
-    # Cutting every stamp where the first one divides is ten times faster than the pattern.
+    # Cutting every stamp where the first one divides is far faster than the pattern.
     if first and first["clock"] and pc.all(pc.string_is_ascii(column)).as_py():
         cut, raw = first.start("clock") + 1, column.cast(pa.binary())
         days, of_row = distinct(pc.binary_slice(raw, 0, cut).cast(pa.string()))
@@ -185,7 +190,8 @@ def _clock_column(column: pa.ChunkedArray) -> tuple[Floats, Floats | None]:
 
 def _clocks(column: pa.ChunkedArray) -> tuple[Floats, Floats | None]:
     texts, of_row = distinct(column)
-    seconds, offsets = np.array([_clock(text.strip(' T"\t').upper()) for text in texts]).T
+    parsed = [_clock(text.strip(' T"\t').upper()) for text in texts]
+    seconds, offsets = np.array(parsed, np.float64).T
     return seconds[of_row], None if np.isnan(offsets).all() else offsets[of_row]
 
 

@@ -50,7 +50,10 @@ class Table:
 
 
 def read_table(content: bytes) -> Table:
-    return _parquet(content) if content.startswith(b"PAR1") else _text(content)
+    if content.startswith(b"PAR1"):
+        return _parquet(content)
+    content = _utf8(content)
+    return _text(content)
 
 
 def is_text(column: pa.ChunkedArray) -> bool:
@@ -92,13 +95,16 @@ def _to_numpy(column: pa.ChunkedArray, dtype: Any, null: float) -> NDArray[Any]:
     return values
 
 
-def _text(content: bytes) -> Table:
+def _utf8(content: bytes) -> bytes:
     text = charset_normalizer.from_bytes(content).best()
     if text is None:
         raise InputError("it is neither text nor Parquet. Export the bars as CSV.")
-    content = str(text).encode()
-    del text
-    refuse_oversize(row_count=max(content.count(b"\n"), content.count(b"\r")) - 1)
+    return str(text).encode()
+
+
+def _text(content: bytes) -> Table:
+    line_count = _line_count(content)
+    refuse_oversize(row_count=line_count - 1)
     head = content[:_HEAD_BYTES].splitlines(keepends=True)[:HEAD_LINES]
     layout = find_layout([line.decode(errors="replace").rstrip("\r\n") for line in head])
     body = pa.py_buffer(content).slice(sum(map(len, head[: layout.lines_above])))
@@ -125,11 +131,26 @@ def _text(content: bytes) -> Table:
             ),
         )
     except pa.ArrowInvalid as error:
+        _refuse_open_quote(content, layout)
         _refuse_broken_rows(table)
         raise InputError(f"it is not a table of bars ({str(error)[:120]!r}).") from None
     _refuse_broken_rows(table)
+    if layout.lines_above + len(read) + len(table.odd_lines) < line_count:
+        _refuse_open_quote(content, layout)
     table.columns = dict(zip(layout.roles, read.columns, strict=True))
     return table
+
+
+def _line_count(content: bytes) -> int:
+    count = content.count(b"\n") + (not content.endswith((b"\n", b"\r")))
+    return count + content.count(b"\r") - content.count(b"\r\n") if b"\r" in content else count
+
+
+def _refuse_open_quote(content: bytes, layout: Layout) -> None:
+    """It would swallow the bars after it without a trace."""
+    for number, line in enumerate(content.splitlines() if b'"' in content else [], 1):
+        if number > layout.lines_above and line.count(b'"') % 2:
+            raise InputError(f"line {number}: a quotation mark is not closed. Remove it.")
 
 
 def _refuse_broken_rows(table: Table) -> None:
