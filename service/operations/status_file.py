@@ -12,6 +12,7 @@ from service.home import Home
 
 FORMAT = 1
 _EVERY_SECONDS = 10
+_CLOCK_JUMP_SECONDS = 60  # or `status` would take the file for an old one
 
 
 def config_digest(home: Home) -> str:
@@ -30,13 +31,14 @@ class StatusFile:
     def __init__(self, home: Home) -> None:
         self._path, self._digest = home.status, config_digest(home)
         self._good_at: float | None = None
-        self._due = 0.0
+        self._due = self._written = 0.0
 
     def update(
         self, now: float, good: bool, urgent: bool, facts: Callable[[], dict[str, Any]]
     ) -> None:
         if good:
             self._good_at = now
+        urgent |= abs(now - self._written) > _CLOCK_JUMP_SECONDS
         if not urgent and time.monotonic() < self._due:
             return
         status = {
@@ -51,7 +53,7 @@ class StatusFile:
         try:
             draft.write_text(json.dumps(status), encoding="utf-8")
             draft.replace(self._path)
-            self._due = time.monotonic() + _EVERY_SECONDS
+            self._due, self._written = time.monotonic() + _EVERY_SECONDS, now
         except OSError:  # a full disk, or a reader on Windows: the pulse must still beat
             self._due = 0.0
             with suppress(OSError):

@@ -1,0 +1,139 @@
+"""What the daemon is doing and whether it is well, as plain data. Nothing heavy is imported."""
+
+import sqlite3
+import time
+from contextlib import suppress
+from typing import Any
+
+from models.errors import ModelError
+from models.gate import Standing
+from models.store import ModelStore
+from service.daemon import requests
+from service.daemon.lock import is_held
+from service.home import Home
+from service.operations.status_file import config_digest, read_status
+from service.roster import Roster
+
+Facts = dict[str, Any]
+
+# The trader writes every few seconds, and a slow terminal may hold it up for a few timeouts.
+STALE_SECONDS = 120
+_FIRST_MODEL = "no model yet"
+
+
+def status(home: Home, now: float | None = None) -> Facts:
+    """`now` is in UTC seconds. What is not known to hold now is None, never zero or empty."""
+    seen = read_status(home) or {}
+    age = (time.time() if now is None else now) - seen["written_utc"] if seen else None
+    running = home.lock.exists() and is_held(home)
+    current = running and age is not None and abs(age) <= STALE_SECONDS
+    markets, problems = _markets(home, seen.get("markets", []), current)
+    if current:
+        problems = _troubles(seen) + problems
+    state, headline = _state(running, current, age, problems)
+    account, booked = seen.get("account"), seen.get("booked_positions")
+    read = current and seen["positions"] is not None
+    return {
+        "healthy": state == "healthy",
+        "state": state,
+        "headline": headline,
+        "running": running,
+        "current": current,
+        "pid": seen["pid"] if current else None,
+        "as_of": seen.get("time"),
+        "age_seconds": age and round(age, 1),
+        "timezone": seen.get("timezone"),
+        "mode": seen.get("mode"),
+        "problems": problems,
+        "halt": seen.get("halt", ""),
+        "restart_needed": current and seen["config_digest"] != config_digest(home),
+        "account": account if read else account and account | {"balance": None, "equity": None},
+        "positions": seen["positions"] if read else None,
+        "limits": seen["limits"] if read else None,
+        "last_known": (
+            {"equity": account["equity"], "positions": booked} if account and not read else None
+        ),
+        "markets": markets,
+        "pending_requests": [
+            {"action": request.action, "symbol": request.symbol}
+            for request in requests.pending(home)
+        ],
+    }
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("days", 86_400), ("h", 3_600), ("min", 60)):
+        if abs(seconds) >= 2 * size:
+            return f"{abs(seconds) / size:.0f} {unit}"
+    return f"{abs(seconds):.0f} s"
+
+
+def _state(running: bool, current: bool, age: float | None, problems: list[str]) -> tuple[str, str]:
+    if age is None and running:
+        return "starting", "Starting: the daemon has not reported yet."
+    if age is None:
+        return (
+            "stopped",
+            "Not running, and it has not run in this home. `mt5pilot start` starts it.",
+        )
+    if not running:
+        return "stopped", f"Not running. Last seen {duration(age)} ago; `mt5pilot start` starts it."
+    if not current:
+        return "stale", f"Not responding: the daemon's last report is {duration(age)} old."
+    if problems:
+        return "faulty", "Running, but it needs attention."
+    return "healthy", "Running and healthy."
+
+
+def _troubles(seen: Facts) -> list[str]:
+    troubles = [
+        f"{fault['symbol']}: {fault['text']}" if fault["symbol"] else fault["text"]
+        for fault in seen["faults"]
+        if not (fault["code"] == "decision" and fault["text"].startswith(_FIRST_MODEL))
+    ]
+    if seen["positions"] is None and not troubles:
+        troubles.append("the account has not been read")
+    if seen["halt"]:
+        troubles.append(f"halted by the {seen['halt']}")
+    return troubles + [
+        f"{market['symbol']}: no tick since {market['last_tick'].replace('T', ' ')}, though the "
+        "market should be open. Check the terminal's connection"
+        for market in seen["markets"]
+        if market.get("feed_stalled")
+    ]
+
+
+def _markets(home: Home, seen: list[Facts], current: bool) -> tuple[list[Facts], list[str]]:
+    """Models come from the roster, which the user can change while no daemon runs."""
+    unknown = {} if current else {"open": None, "next_bar": None, "feed_stalled": None}
+    markets = [market | unknown | {"model": None} for market in seen]
+    if not home.roster.exists():
+        return markets, []
+    try:
+        with Roster(home) as roster:
+            for market in markets:
+                if standing := roster.standing(market["market"], market.get("feed")):
+                    market["model"] = _model(ModelStore(home.models), standing)
+    except sqlite3.Error as error:
+        return markets, [f"{home.roster} cannot be read ({error})"]
+    return markets, []
+
+
+def _model(store: ModelStore, standing: Standing) -> Facts:
+    model = {
+        "active": standing.active,
+        "challenger": standing.challenger,
+        "pinned": standing.pinned,
+        "benched": standing.benched,
+        "proven": standing.proven,
+        "evidence": standing.describe(),
+        "recipe": None,
+        "agent": None,
+        "summary": "",
+        "found_nothing": None,
+    }
+    with suppress(ModelError):  # the trader reports a damaged model as a fault
+        info = store.info(standing.active)
+        model |= {"recipe": info.recipe, "agent": info.agent, "summary": info.summary}
+        model["found_nothing"] = not info.trades
+    return model

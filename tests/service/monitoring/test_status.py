@@ -1,0 +1,148 @@
+import json
+import subprocess
+import sys
+import time
+from dataclasses import replace
+
+import pytest
+
+from bridge.bars import DAY, HOUR
+from models.gate import Standing
+from models.store import ModelStore
+from service.daemon import requests
+from service.daemon.lock import holding
+from service.home import Home
+from service.operations.status import status
+from service.operations.status_text import status_text
+from service.roster import Roster
+from tests.markets import SCRIPTED
+from tests.service.rig import LONG
+
+
+def running(rig, later=0):
+    with holding(rig.home):
+        return status(rig.home, rig.terminal.utc() + later)
+
+
+def test_a_healthy_daemon_shows_its_position_decision_next_bar_and_room(rig):
+    rig.signal(LONG)
+
+    facts = running(rig)
+
+    assert facts["healthy"]
+    assert [(p["symbol"], p["lots"]) for p in facts["positions"]] == [("EURUSD", 0.16)]
+    assert facts["limits"]["daily_loss_room"] == pytest.approx(270 - 1.6)
+    text = status_text(facts)
+    assert "LIVE: on a demo account" in text
+    assert "EURUSD long 0.16 lots at 1.1001, stop 1.0971" in text
+    assert "go long (bar of 2024-01-09 10:00)" in text
+    assert "the next bar closes at 2024-01-09 12:00" in text
+
+
+@pytest.mark.parametrize(
+    ("config", "account", "told"),
+    [({"mode": "paper"}, 2, "PAPER"), ({"allow_real_money": True}, 2, "LIVE: REAL MONEY")],
+)
+def test_the_mode_says_whether_money_is_at_stake(make_rig, config, account, told):
+    rig = make_rig(config, trade_mode=account)
+    rig.cycle()
+
+    assert told in status_text(running(rig))
+
+
+@pytest.mark.parametrize("state", ["stopped", "stale", "faulty"])
+def test_what_is_not_known_now_is_never_shown_as_current_or_flat(rig, state):
+    rig.signal(LONG)
+    if state == "faulty":
+        rig.terminal.info["connected"] = False
+        rig.cycle()
+
+    if state == "stopped":
+        facts = status(rig.home, rig.terminal.utc())
+    else:
+        facts = running(rig, later=600 * (state == "stale"))
+
+    assert (facts["state"], facts["healthy"]) == (state, False)
+    assert facts["positions"] is facts["limits"] is facts["account"]["equity"] is None
+    assert "unknown now; the books last showed EURUSD long 0.16 lots" in status_text(facts)
+
+
+def test_a_weekend_is_no_fault_but_a_silent_weekday_is(rig):
+    rig.cycle()
+    rig.terminal.freeze_quotes()
+    rig.run(HOUR, every=HOUR)
+    silent = running(rig)
+    rig.run(4 * DAY, every=4 * DAY)
+    saturday = running(rig)
+
+    assert not silent["healthy"]
+    assert "no tick since 2024-01-09 10:00" in silent["problems"][0]
+    assert saturday["healthy"]
+    assert "closed; last tick" in status_text(saturday)
+
+
+def test_a_first_model_in_training_is_no_fault(make_rig):
+    rig = make_rig(scripted=False)
+    rig.cycle()
+
+    facts = running(rig)
+
+    assert "no model yet" in rig.faults["EURUSD", "decision"]
+    assert facts["healthy"]
+    assert "the first is in training" in status_text(facts)
+
+
+def test_a_halt_needs_attention_and_a_pause_does_not(rig):
+    rig.signal(LONG)
+    rig.tell("pause")
+    paused = running(rig)
+    rig.price(1.07)
+
+    assert paused["healthy"]
+    assert "Paused" in status_text(paused)
+    assert running(rig)["problems"][0].startswith("halted by the daily loss limit")
+
+
+def test_the_models_are_named_and_one_that_found_nothing_says_so(rig):
+    model = ModelStore(rig.home.models).add(replace(SCRIPTED, trades=False), b"", b"").id
+    with Roster(rig.home) as roster:
+        roster.update("EURUSD_H1", lambda _: Standing(model, "0123456789ab"), [])
+    rig.cycle()
+
+    text = status_text(running(rig))
+
+    assert f"{model} (default recipe, ddpg); found nothing worth trading" in text
+    assert "Challenger 0123456789ab" in text
+
+
+def test_waiting_requests_and_an_edited_configuration_are_told(rig):
+    rig.cycle()
+    assert not running(rig)["restart_needed"]
+    requests.leave(rig.home, "flatten", "EURUSD")
+    rig.home.config.write_text("# edited", encoding="utf-8")
+
+    text = status_text(running(rig))
+
+    assert "Waiting for the daemon: flatten EURUSD" in text
+    assert "needs a restart" in text
+
+
+def test_the_command_is_light_and_its_exit_status_suits_a_monitor(make_rig):
+    rig = make_rig({"terminal": {"timezone": "UTC"}}, now=int(time.time()), zone="UTC")
+    rig.cycle()
+    command = [sys.executable, "-X", "importtime", "-m", "service", "--home", str(rig.home.root)]
+
+    with holding(rig.home):
+        up = subprocess.run([*command, "status", "--json"], capture_output=True, text=True)
+    down = subprocess.run([*command, "status"], capture_output=True, text=True)
+
+    assert (up.returncode, json.loads(up.stdout)["state"]) == (0, "healthy")
+    assert (down.returncode, down.stdout[:11]) == (1, "Not running")
+    assert not [name for name in ("numpy", "service.config", "flask") if name in up.stderr]
+
+
+def test_a_home_that_does_not_exist_is_not_created(tmp_path):
+    facts = status(Home(tmp_path / "typo"))
+
+    assert (facts["state"], facts["positions"]) == ("stopped", None)
+    assert not list(tmp_path.iterdir())
