@@ -36,7 +36,9 @@ class BarClose(BaseTrigger):  # type: ignore[misc]
         utc = int(max(now, previous or now).timestamp())
         server = self._zone.from_utc(utc)
         wait = min(seconds - server % seconds for seconds in self._bar_seconds)
-        return datetime.fromtimestamp(utc + wait + _AFTER_CLOSE_SECONDS, UTC)
+        # If the clock changes on the way, the sooner guess wins: an early wake-up does no harm.
+        close = min(t for t in (utc + wait, self._zone.to_utc(server + wait)) if t > utc)
+        return datetime.fromtimestamp(close + _AFTER_CLOSE_SECONDS, UTC)
 
 
 @contextmanager

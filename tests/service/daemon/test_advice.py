@@ -1,0 +1,98 @@
+"""The home's own models and replay buffer, behind the trader on the stand-in."""
+
+from datetime import UTC, datetime
+from itertools import pairwise
+
+import numpy as np
+import pytest
+
+from bridge.bars import DAY, HOUR
+from bridge.clock import Zone
+from models.features import FEATURE_NAMES
+from service.daemon.run import BarClose
+from tests.markets import random_walk
+from tests.service.cli.command import mt5pilot
+from tests.simple_models import store_model
+from tests.standin.terminal import Terminal
+
+BARS = random_walk(1200, seed=3)
+START = 5 * 120 + 5  # a Monday, 05:00
+
+
+@pytest.fixture
+def make_trader(make_rig):
+    def make(config=None, **model):
+        terminal = Terminal()
+        terminal.add_symbol("EURUSD", BARS, start=START)
+        learning = {"learning": {"enabled": False, "replay_bars": 500}}
+        rig = make_rig(learning | (config or {}), terminal, scripted=False)
+        rig.model = store_model(rig.home, **model)
+        rig.cycle()
+        return rig
+
+    return make
+
+
+def test_a_swapped_in_model_takes_the_next_decision(make_trader):
+    rig = make_trader(bias=5)
+    seller = store_model(rig.home, bias=-5)
+    rig.next_bar()
+    assert rig.lots() > 0
+
+    mt5pilot(rig.home.root, "models", "use", seller)
+    rig.next_bar()
+
+    assert rig.lots() < 0
+    assert [row["model"] for row in rig.rows("decisions")] == [rig.model, rig.model, seller]
+    assert rig.codes("model") == ["use"]
+
+    mt5pilot(rig.home.root, "models", "rollback")
+    rig.next_bar()
+    assert rig.lots() > 0
+
+
+def test_a_decision_is_journalled_with_its_state_and_its_transition_is_replayed(make_trader):
+    rig = make_trader(bias=5)
+    rig.next_bar()
+    rig.next_bar()
+
+    first, _, _ = rig.rows("decisions")
+    assert (first["bar"], first["reason"]) == (BARS.time[START - 1], "go long")
+    assert len(np.frombuffer(first["state"], np.float32)) == len(FEATURE_NAMES)
+    latest = rig.rows("replay")[-1]
+    assert (latest["time"], latest["position"]) == (BARS.time[START + 1], 1)
+    assert np.sign(latest["reward"]) == np.sign(BARS.close[START + 1] - BARS.close[START])
+
+
+def test_bars_missed_while_down_reach_the_replay_which_stays_bounded(make_trader):
+    rig = make_trader()
+    rig.close()
+    rig.terminal.advance_to(BARS.time[START + 200])
+    rig.restart()
+    rig.cycle()
+
+    kept = [row["time"] for row in rig.rows("replay")]
+    assert kept == BARS.time[START - 300 : START + 200].tolist()
+
+
+def test_other_costs_rebuild_the_replay(make_trader):
+    rig = make_trader()
+    rig.cycle()
+    cheap = max(row["cost"] for row in rig.rows("replay"))
+
+    rig.restart({"costs": {"commission_per_lot": 100.0}})
+    rig.cycle()
+
+    assert min(row["cost"] for row in rig.rows("replay")) > cheap
+
+
+@pytest.mark.parametrize("zone", ["NY+7", "Europe/Athens"])
+def test_the_scheduler_wakes_after_each_midnight_of_the_broker_through_clock_changes(zone):
+    trigger, wakes = BarClose(Zone(zone), {DAY}), [datetime(2024, 3, 1, tzinfo=UTC)]
+    for _ in range(260):
+        wakes.append(trigger.get_next_fire_time(wakes[-1], wakes[-1]))
+
+    shown = [Zone(zone).from_utc(wake.timestamp()) for wake in wakes[1:]]
+    midnights = [time for time in shown if time % DAY == 0]
+    assert {later - earlier for earlier, later in pairwise(midnights)} == {DAY}
+    assert all(abs((time + HOUR) % DAY - HOUR) <= HOUR for time in shown)
