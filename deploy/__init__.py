@@ -1,0 +1,1 @@
+"""Setting mt5pilot up. Standard library only, as it runs before anything is installed."""

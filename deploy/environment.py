@@ -1,0 +1,48 @@
+"""A virtual environment that holds the pinned libraries and mt5pilot."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+SOURCE = Path(__file__).resolve().parents[1]
+
+_NO_VENV = "Python could not make an environment. On Debian or Ubuntu: apt install python3-venv"
+_NO_LIBRARIES = (
+    "The libraries could not be installed; pip's reason is above. They need a network connection, "
+    "3 GB of disk (7 GB on Linux) and a 64-bit Python from 3.11 to 3.14. On Windows, the path "
+    "of {folder} must not pass 72 characters."  # torch's deepest file adds 187
+)
+_NO_RUNTIME = (
+    "The libraries cannot be loaded. They need Microsoft's Visual C++ runtime: install "
+    "https://aka.ms/vs/17/release/vc_redist.x64.exe and try again."
+)
+
+
+class SetupError(Exception):
+    """Its text names the cause and the cure."""
+
+
+def python_in(folder: Path) -> Path:
+    return folder / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
+
+
+def build(folder: Path, requirements: str = "requirements.txt", *, editable: bool = False) -> None:
+    """Create the environment, or complete it."""
+    python = python_in(folder)
+    print(f"Installing into {folder}. This takes a few minutes.", file=sys.stderr)
+    if not (python.exists() and next(python.parent.glob("pip*"), None)):
+        _run(_NO_VENV, sys.executable, "-m", "venv", "--clear", folder)
+    # Compiling every file of every library would double the time; most are never imported.
+    pip = python, "-m", "pip", "install", "--no-compile", "--disable-pip-version-check"
+    pins = SOURCE / "deploy" / requirements
+    _run(_NO_LIBRARIES.format(folder=folder), *pip, "--only-binary", ":all:", "-r", pins)
+    project = ["--editable", SOURCE] if editable else [SOURCE]
+    _run("mt5pilot could not be built.", *pip, "--quiet", "--no-build-isolation", *project)
+    if sys.platform == "win32":
+        _run(_NO_RUNTIME, python, "-c", "import onnxruntime, torch")
+
+
+def _run(failure: str, *command: object) -> None:
+    # Stdout is kept for the result, which may be JSON.
+    if subprocess.call([str(part) for part in command], stdout=sys.stderr):
+        raise SetupError(failure)
