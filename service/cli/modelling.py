@@ -42,6 +42,7 @@ def train(
 ) -> None:
     """Train and store a model. A market's first model becomes its active one."""
     from models.store import ModelStore
+    from service.evidence.trials import Trial, count_trials
     from service.recipes import recipe_for
     from service.roster import Roster
 
@@ -56,6 +57,7 @@ def train(
     with Roster(home) as roster:
         roster.offer_first(info.market, info.id, info.summary, data.feed)
         standing = roster.standing(info.market)
+    count_trials(home, data, [Trial("train", model=info.id)])
     active = standing is not None and standing.active == info.id
     role = "It is the active model." if active else f"`mt5pilot models use {info.id}` activates it."
     text = f"Model {info.id}: {_describe(info)}\n{info.summary}\n{role}"
