@@ -48,9 +48,9 @@ def text(facts: dict[str, Any]) -> str:
         f"{facts['symbol']} {facts['timeframe']}, {facts['first'][:10]} to {facts['last'][:10]}: "
         f"{counted(facts['bars'], 'bar')}, {counted(facts['trades'], 'trade')}"
     )
-    details = [f"{name:<17}{value}" for name, value in _details(facts)]
+    lines = [f"{name:<17}{value}" for name, value in details(facts)]
     verdict = f"Verdict: {facts['verdict']}. {facts['sentence']}"
-    return "\n".join([title, "", *_table(facts), "", *details, *[""] * bool(details), verdict])
+    return "\n".join([title, "", *_table(facts), "", *lines, *[""] * bool(lines), verdict])
 
 
 def counted(count: int, noun: str) -> str:
@@ -72,7 +72,7 @@ def _table(facts: dict[str, Any]) -> list[str]:
     ]
 
 
-def _details(facts: dict[str, Any]) -> list[tuple[str, str]]:
+def details(facts: dict[str, Any]) -> list[tuple[str, str]]:
     rows = _trading(facts) if facts["trades"] else []
     if facts["fine_tunes"]:
         tunes, promotions = facts["fine_tunes"], facts["promotions"]
