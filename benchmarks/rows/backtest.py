@@ -1,0 +1,128 @@
+"""Bars a second through a backtest that trades about every 14 bars, with a stop on each entry.
+
+Ours computes features, runs the model and applies every risk rule. The peers are handed the
+model's answers and the stop distances ready-made.
+"""
+
+import tempfile
+import warnings
+from decimal import Decimal
+
+import backtesting
+import numpy as np
+import pandas as pd
+import vectorbt
+from nautilus_trader.backtest.engine import BacktestEngine, BacktestEngineConfig
+from nautilus_trader.config import LoggingConfig
+from nautilus_trader.model import currencies, enums, objects
+from nautilus_trader.model.data import BarType
+from nautilus_trader.persistence.wranglers import BarDataWrangler
+from nautilus_trader.test_kit.providers import TestInstrumentProvider
+from nautilus_trader.trading.strategy import Strategy
+
+from benchmarks.workload import least_seconds, market, print_row, trained_model
+from models.features import WINDOW
+from models.store import ModelStore
+from service.pricing import atr_of
+from service.research.backtest import backtest
+
+BARS, UNITS = 50_000, 100_000
+
+
+def with_backtesting_py(frame, wanted, distance):
+    class Follow(backtesting.Strategy):
+        def init(self):
+            self.side = 0
+
+        def next(self):
+            row = len(self.data) - 1
+            if wanted[row] != self.side:
+                self.side = wanted[row]
+                self.position.close()
+                if self.side:
+                    stop = self.data.Close[-1] - self.side * distance[row]
+                    (self.buy if self.side > 0 else self.sell)(size=UNITS, sl=stop)
+
+    test = backtesting.Backtest(
+        frame.rename(columns=str.title), Follow, cash=100_000, margin=0.01, spread=3e-5
+    )
+    return test.run()["# Trades"]
+
+
+def prepared_nautilus(frame, wanted, distance):
+    pair = TestInstrumentProvider.default_fx_ccy("EUR/USD")
+    kind = BarType.from_str(f"{pair.id}-1-HOUR-LAST-EXTERNAL")
+    bars = BarDataWrangler(kind, pair).process(frame.tz_localize("UTC").assign(volume=1e9))
+    size, sides = pair.make_qty(UNITS), {1: enums.OrderSide.BUY, -1: enums.OrderSide.SELL}
+
+    class Follow(Strategy):
+        def on_start(self):
+            self.row, self.side = -1, 0
+            self.subscribe_bars(kind)
+
+        def on_bar(self, bar):
+            self.row += 1
+            if wanted[self.row] != self.side:
+                side = self.side = wanted[self.row]
+                self.cancel_all_orders(pair.id)
+                self.close_all_positions(pair.id)
+                if side:
+                    stop = pair.make_price(float(bar.close) - side * distance[self.row])
+                    make = self.order_factory
+                    self.submit_order(make.market(pair.id, sides[side], size))
+                    self.submit_order(make.stop_market(pair.id, sides[-side], size, stop))
+
+    def run():
+        engine = BacktestEngine(BacktestEngineConfig(logging=LoggingConfig(bypass_logging=True)))
+        engine.add_venue(
+            pair.id.venue, enums.OmsType.NETTING, enums.AccountType.MARGIN,
+            [objects.Money(100_000, currencies.USD)], currencies.USD, Decimal(100),
+        )  # fmt: skip
+        engine.add_instrument(pair)
+        engine.add_data(bars)
+        engine.add_strategy(Follow())
+        engine.run()
+        assert engine.cache.orders_total_count() > len(bars) / 14
+        engine.dispose()
+
+    return run
+
+
+def with_vectorbt(frame, wanted, distance):
+    before = np.append(0, wanted[:-1])
+    portfolio = vectorbt.Portfolio.from_signals(
+        frame.close, (wanted > 0) & (before <= 0), (wanted <= 0) & (before > 0),
+        (wanted < 0) & (before >= 0), (wanted >= 0) & (before < 0),
+        size=UNITS / 10, init_cash=100_000, slippage=2e-5, sl_stop=distance / frame.close.values,
+    )  # fmt: skip
+    return portfolio.total_profit()
+
+
+def main():
+    warnings.simplefilter("ignore")
+    data = market(BARS + WINDOW - 1, seed=1001)
+    bars = data.bars[WINDOW - 1 :]
+    prices = {name: getattr(bars, name) for name in ("open", "high", "low", "close")}
+    frame = pd.DataFrame(prices, pd.to_datetime(bars.time, unit="s"))
+    with tempfile.TemporaryDirectory() as folder:
+        model, store = trained_model(folder), ModelStore(folder)
+        run = backtest(data, store, model)
+        wanted = np.sign(run.position).astype(int)
+        signals = wanted.tolist(), (3 * atr_of(data.bars)[WINDOW - 1 :]).tolist()
+        ours, theirs, ceiling = least_seconds(
+            lambda: backtest(data.between(None, None), store, model),  # a copy: nothing is cached
+            lambda: with_backtesting_py(frame, *signals),
+            lambda: with_vectorbt(frame, wanted, np.array(signals[1])),
+        )
+    (nautilus,) = least_seconds(prepared_nautilus(frame, *signals), rounds=1)
+    trades = f"{len(run.trades):,} trades; backtesting.py {with_backtesting_py(frame, *signals):,}"
+    for name, seconds, target, note in (
+        ("backtesting.py", theirs, 2, trades),
+        ("nautilus_trader", nautilus, 5, ""),
+        ("vectorbt", ceiling, None, "the ceiling: compiled, with no risk rules or model"),
+    ):
+        print_row("Backtest", BARS / ours, BARS / seconds, name, "bars/s", target, note)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,54 @@
+"""From closed bars in hand to the wanted position, for one bar."""
+
+import tempfile
+
+import gymnasium
+import numpy as np
+import pandas as pd
+import talib
+from stable_baselines3 import DDPG
+
+from benchmarks.workload import least_seconds, market, print_row, trained_model
+from models.action import side
+from models.features import WINDOW, states
+from models.store import ModelStore
+
+DECISIONS = 2_000
+
+
+class Spaces(gymnasium.Env):
+    observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (7,))
+    action_space = gymnasium.spaces.Box(0, 1, (1,))
+
+
+def usual_way(agent, rates):
+    """Seven features, where ours has ten times as many."""
+    frame = pd.DataFrame(rates)
+    high, low, close = frame["high"], frame["low"], frame["close"]
+    atr = talib.ATR(high, low, close, 14).iloc[-1]
+    distances = [(close.iloc[-1] - talib.SMA(close, n).iloc[-1]) / atr for n in (8, 16, 32, 64)]
+    k, d = talib.STOCH(high, low, close, 14, 3, 0, 3, 0)
+    state = np.array([*distances, k.iloc[-1] / 100, d.iloc[-1] / 100, 0.0], np.float32)
+    return side(float(agent.predict(state, deterministic=True)[0][0]))
+
+
+def main():
+    history = market(DECISIONS + WINDOW, seed=1002).history
+    names = ["time", "open", "high", "low", "close"]
+    rates = np.rec.fromarrays([getattr(history, name) for name in names], names=names)
+    spans = [slice(first, first + WINDOW) for first in range(DECISIONS)]
+    our_bars, their_bars = [history[s] for s in spans], [np.array(rates[s]) for s in spans]
+    agent = DDPG("MlpPolicy", Spaces(), policy_kwargs={"net_arch": [64, 64]}, device="cpu")
+    with tempfile.TemporaryDirectory() as folder:
+        policy = ModelStore(folder).policy(trained_model(folder))
+    seconds = least_seconds(
+        lambda: [side(float(policy.decide(states(bars))[0][0, 1])) for bars in our_bars],
+        lambda: [usual_way(agent, bars) for bars in their_bars],
+    )
+    ours, theirs = (total / DECISIONS * 1e6 for total in seconds)
+    peer = "pandas, TA-Lib, predict()"
+    print_row("Closed bars to wanted position", ours, theirs, peer, "µs", 5, "")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,46 @@
+"""The market and the model that the benchmarks share, and how they time and print."""
+
+import json
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from models.known_answers import JUDGING_RULES, generate
+from models.recipe import Recipe
+from models.store import ModelStore
+from models.training import train
+from service.research.dataset import Dataset
+from tests.markets import bars_of, dataset
+
+TRAINING_BARS = 18_000
+_RULE = JUDGING_RULES["trend: close over SMA 43"]  # its learner trades about every 14 bars
+
+
+def market(bars: int, seed: int) -> Dataset:
+    return dataset(bars_of(generate(_RULE, bars, seed).history), costs={"min_spread_points": 5})
+
+
+def trained_model(folder: Path | str) -> str:
+    """A default model, trained on other bars than any benchmark runs on."""
+    data = market(TRAINING_BARS, seed=1000)
+    return train(data.history, Recipe(), ModelStore(folder), data.market.name, data.feed).id
+
+
+def least_seconds(*works: Callable[[], object], rounds: int = 5) -> list[float]:
+    """The best CPU time of each, taking turns so that all meet the same disturbances."""
+    best = [float("inf")] * len(works)
+    for _ in range(rounds):
+        for index, work in enumerate(works):
+            began = time.process_time()
+            work()
+            best[index] = min(best[index], time.process_time() - began)
+    return best
+
+
+def print_row(
+    work: str, ours: float, peer: float, peer_name: str, unit: str, target: float | None, note: str
+) -> None:
+    """A ratio above 1 means that ours is better."""
+    ratio = ours / peer if unit.endswith("/s") else peer / ours
+    row = {"work": work, "ours": ours, "peer": peer, "peer_name": peer_name, "unit": unit}
+    print(json.dumps(row | {"ratio": ratio, "target": target, "note": note}), flush=True)
