@@ -84,7 +84,7 @@ class Engine:
                 self._guarded("entry", self._entries.run, now, desk, view)
         if self._sender.changed:
             view = self._read_account(now)
-        self._journal.mark(now, view.account)
+        self._journal.mark(now, view.account, view.positions)
         self._watch(now, view)
 
     def _read_quotes(self, now: int) -> list[Desk]:

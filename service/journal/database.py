@@ -31,7 +31,8 @@ MIGRATIONS = [
         account TEXT, time INTEGER, kind TEXT, symbol TEXT, code TEXT, text TEXT
     );
     CREATE TABLE equity (
-        account TEXT, time INTEGER, balance REAL, equity REAL, PRIMARY KEY (account, time)
+        account TEXT, time INTEGER, balance REAL, equity REAL, our_floating REAL,
+        PRIMARY KEY (account, time)
     ) WITHOUT ROWID;
     CREATE TABLE released (account TEXT PRIMARY KEY);
     CREATE TABLE feeds (market TEXT PRIMARY KEY, feed TEXT);

@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from bridge.bars import HOUR
-from bridge.broker import Account, Deal
+from bridge.broker import Account, Deal, Position
 from service.journal.books import Books
 from service.journal.database import storage_error
 from service.journal.memory import Journal, StorageError
@@ -42,7 +42,7 @@ class DurableJournal(Journal):
         except (sqlite3.Error, ValidationError) as error:
             raise storage_error(path, error) from error
         self._saved, self._saved_since = b"", 0
-        self._equity: dict[int, tuple[float, float]] = {}
+        self._equity: dict[int, tuple[float, float, float]] = {}
         self._marked = (0, 0.0)
 
     def book(self, deal: Deal) -> bool:
@@ -55,11 +55,11 @@ class DurableJournal(Journal):
                 return False
         return super().book(deal)
 
-    def mark(self, time: int, account: Account) -> None:
+    def mark(self, time: int, account: Account, ours: list[Position]) -> None:
         """Hourly, and whenever the balance moves."""
         if self._marked != (time // HOUR, account.balance):
             self._marked = (time // HOUR, account.balance)
-            self._equity[time] = (account.balance, account.equity)
+            self._equity[time] = (account.balance, account.equity, sum(p.profit for p in ours))
 
     def commit(self) -> None:
         books = self._books_if_changed()

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from bridge.broker import Account, Deal, DealKind, DealReason
+from bridge.broker import Account, Deal, DealKind, DealReason, Position
 from bridge.errors import FailedError
 from service.journal.books import Books, Decision, Intent
 
@@ -36,7 +36,7 @@ class Journal:
     def commit(self) -> None:
         """Make the books and all new rows durable, together or not at all."""
 
-    def mark(self, time: int, account: Account) -> None:
+    def mark(self, time: int, account: Account, ours: list[Position]) -> None:
         """Offer a point for the equity curve."""
 
     def book(self, deal: Deal) -> bool:
