@@ -42,8 +42,12 @@ class Finding:
 def examine(
     curve: Curve, market: Returns, exposure: NDArray[np.float64], trades: int, trials: int
 ) -> Finding:
-    """`market` is each bar's return, and `exposure` the signed share of equity held through it."""
-    timing = by_day(curve.time, curve.returns - exposure * _drift(market, curve.years))
+    """`market` is each bar's return, and `exposure` the signed share of equity held through it.
+
+    For an account in several markets, both have one row for each.
+    """
+    drift = np.array([_drift(each, curve.years) for each in np.atleast_2d(market)])
+    timing = by_day(curve.time, curve.returns - (exposure * drift).sum(axis=0))
     return Finding(
         curve,
         trades,

@@ -12,15 +12,15 @@ def sentence(finding: Finding | None, bars: int, trials: int, found_nothing: boo
             "No evidence: the model was trained on these bars or on later ones, so the result is "
             "in-sample and proves nothing. Test it on bars that come after its training."
         )
-    said = _on_unseen_bars(finding, trials, found_nothing)
+    where = f"on {counted(len(finding.curve.time), 'unseen bar')}"
+    said = finding_sentence(finding, where, trials, found_nothing)
     if seen := bars - len(finding.curve.time):
         said += f" The first {seen:,} bars do not count: the model was trained on them or later."
     return said
 
 
-def _on_unseen_bars(finding: Finding, trials: int, found_nothing: bool) -> str:
+def finding_sentence(finding: Finding, where: str, trials: int, found_nothing: bool) -> str:
     curve = finding.curve
-    where = f"on {counted(len(curve.time), 'unseen bar')}"
     if not finding.trades and not curve.net_profit:
         why = "found nothing worth trading, and stayed flat" if found_nothing else "made no trade"
         return f"No evidence of an edge: the model {why} {where}."
