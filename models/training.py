@@ -13,6 +13,7 @@ from models.errors import ModelError
 from models.features import WINDOW
 from models.history import History
 from models.learners.article import ArticleLearner
+from models.learners.article_dqn import ArticleDqnLearner
 from models.learners.default import DefaultLearner
 from models.learners.graph import Graph
 from models.learners.learner import Learner, Progress
@@ -27,8 +28,10 @@ _PROGRESS_TOTAL = 100
 
 
 def new_learner(recipe: Recipe) -> Learner:
+    if recipe.name == "article" and recipe.agent == "dqn":
+        return ArticleDqnLearner(recipe)
     if recipe.agent == "dqn":
-        raise ModelError("The dqn agent is not available. Choose ddpg or td3.")
+        raise ModelError("The dqn agent needs the article recipe.")
     return ArticleLearner(recipe) if recipe.name == "article" else DefaultLearner(recipe)
 
 
