@@ -42,6 +42,10 @@ class Home:
         return self.root / "trials.db"
 
     @property
+    def studies(self) -> Path:
+        return self.root / "studies.db"
+
+    @property
     def models(self) -> Path:
         return self.root / "models"
 
