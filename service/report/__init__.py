@@ -1,0 +1,1 @@
+"""One offline HTML page for a backtest, a walk-forward or the account."""

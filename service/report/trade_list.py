@@ -1,0 +1,45 @@
+"""The closed trades, for the page and for a spreadsheet."""
+
+import csv
+import io
+
+import numpy as np
+
+from service.report.charts import packed
+from service.research.run import RoundTrip
+
+
+def trades_csv(trades: list[RoundTrip]) -> str:
+    """With a byte-order mark, or Excel would not take it for UTF-8."""
+    text = io.StringIO()
+    times = np.array([(t.opened, t.closed) for t in trades], "datetime64[s]").tolist()
+    writer = csv.writer(text)
+    writer.writerow(RoundTrip._fields)
+    writer.writerows(
+        (_as_text(t.symbol), "long" if t.side > 0 else "short", t.lots, opened,
+         round(t.open_price, 8), closed, round(t.close_price, 8), t.reason, *_money(t))
+        for t, (opened, closed) in zip(trades, times, strict=True)
+    )  # fmt: skip
+    return "\N{BYTE ORDER MARK}" + text.getvalue()
+
+
+def trade_table(trades: list[RoundTrip]) -> str:
+    """Newest first, for `templates/page.js`."""
+    rows = [
+        (t.symbol, t.side, t.lots, t.opened, round(t.open_price, 8), t.closed,
+         round(t.close_price, 8), _CAUSES.get(t.reason, t.reason), *_money(t))
+        for t in reversed(trades)
+    ]  # fmt: skip
+    return packed({"rows": rows, "csv": trades_csv(trades)})
+
+
+_CAUSES = {"program": "mt5pilot", "hand": "by hand", "stop_out": "stop-out"}
+
+
+def _money(trade: RoundTrip) -> tuple[float, float, float]:
+    return round(trade.commission, 2), round(trade.swap, 2), trade.net
+
+
+def _as_text(name: str) -> str:
+    """A spreadsheet would run a name that starts with =, +, - or @ as a formula."""
+    return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name
