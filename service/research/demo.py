@@ -28,7 +28,7 @@ def demo_data(bars: Path | None, symbol: str | None, timeframe: str | None) -> D
         file = read_bars(bars)
         long_and_fine = TIMEFRAMES[file.timeframe] < HOUR and file.last - file.first > 60 * DAY
         timeframe = "H1" if long_and_fine else file.timeframe
-    return from_file(config, config.market(symbol or _symbol_in(bars.name), timeframe), bars)
+    return from_file(config, config.market(symbol or symbol_in(bars.name), timeframe), bars)
 
 
 def split(data: Dataset) -> tuple[Dataset, Dataset, Dataset]:
@@ -46,7 +46,7 @@ def split(data: Dataset) -> tuple[Dataset, Dataset, Dataset]:
     return data.between(start, middle), data.between(middle, end), data.between(start, end)
 
 
-def _symbol_in(file_name: str) -> str:
+def symbol_in(file_name: str, otherwise: str = "EURUSD") -> str:
     """As the terminal names its exports: EURUSD_H1_..., EURUSDM5.csv, US500_H1..."""
     match = re.search(r"(?<![A-Z])[A-Z]{6}|^[A-Z]{2,3}\d{2,3}(?!\d)", file_name)
-    return match.group() if match else "EURUSD"
+    return match.group() if match else otherwise
