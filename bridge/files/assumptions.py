@@ -4,7 +4,7 @@ import json
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from bridge.errors import InputError
@@ -83,8 +83,9 @@ def assume_symbol(
 ) -> tuple[Symbol, str]:
     """The symbol, and a sentence that states what was assumed.
 
-    `digits` are the bar file's and `price` is a typical one. The symbol always has the file's
-    point, like its spread column. A `digits` override is the broker's: it says what the points
+    `digits` are the bar file's and `price` is its first, at which the spread holds. The symbol
+    has the file's point, like its spread column.
+    A `digits` override is the broker's: it says what the points
     in the other overrides are.
     """
     given = {key: value for key, value in (overrides or {}).items() if value is not None}
@@ -98,7 +99,7 @@ def assume_symbol(
     }
     usual = _usual(name)
     if usual:
-        nightly = -price / point / 100 / 365
+        nightly = -price / point / 100 / 360
         figures = {
             "contract_size": usual.contract_size,
             "profit_currency": usual.profit_currency,
@@ -127,7 +128,12 @@ def assume_symbol(
         swap_short=figures["swap_short_points"],
         triple_swap_weekday=usual.triple_swap_weekday if usual else _WEDNESDAY,
     )
-    return symbol, _statement(symbol, [key for key in _NEEDED if key in given])
+    if usual and not {"swap_long_points", "swap_short_points"} & given.keys():
+        long, short = -usual.long_percent_a_year, -usual.short_percent_a_year
+        symbol = replace(
+            symbol, swap_mode=SwapMode.INTEREST_ON_PRICE, swap_long=long, swap_short=short
+        )
+    return symbol, _statement(symbol, price, [key for key in _NEEDED if key in given])
 
 
 def _rounded(value: float) -> float:
@@ -187,13 +193,16 @@ def _request(name: str, missing: list[str], digits: int) -> str:
     )
 
 
-def _statement(symbol: Symbol, configured: list[str]) -> str:
+def _statement(symbol: Symbol, price: float, configured: list[str]) -> str:
     day = "Friday" if symbol.triple_swap_weekday == _FRIDAY else "Wednesday"
     source = f" ({', '.join(configured)} as configured)" if configured else ""
+    unit = "points a night" if symbol.swap_mode == SwapMode.POINTS else "percent a year"
+    spread = f"{symbol.spread_points:g} points"
+    if "spread_points" not in configured:
+        spread = f"{symbol.spread_points * symbol.point / price:.3%} of the price"
     return (
         f"Assumed for {symbol.name}{source}: a lot of {symbol.contract_size:,.10g}, profit in "
-        f"{symbol.profit_currency}, a point of {symbol.point:.{symbol.digits}f}, a spread of "
-        f"{symbol.spread_points:g} points, and a nightly swap of {symbol.swap_long:g} points long "
-        f"and {symbol.swap_short:g} short, tripled on {day}; `mt5pilot fetch` records your "
-        "broker's own figures."
+        f"{symbol.profit_currency}, a point of {symbol.point:.{symbol.digits}f}, an ordinary "
+        f"spread of {spread}, and a swap of {symbol.swap_long:g} long and {symbol.swap_short:g} "
+        f"short in {unit}, tripled on {day}. `mt5pilot fetch` records your broker's own figures."
     )

@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from bridge.bars import DAY, HOUR, Bars
+from bridge.bars import DAY, HOUR, TIMEFRAMES, Bars
+from bridge.clock import iso
 
 Flags = NDArray[np.bool_]
 Floats = NDArray[np.float64]
@@ -25,7 +26,27 @@ def filler(bars: Bars, volume: Floats, seconds: int) -> Flags:
     return flat
 
 
-def whole_hours(bars: Bars, seconds: int) -> Flags:
+def without_leaks(
+    bars: Bars, timeframe: str, warnings: list[str], volume: Floats | None = None
+) -> Bars:
+    """Leaves out, and reports, bars that span more than their timeframe."""
+    if not len(bars):
+        return bars
+    seconds = TIMEFRAMES[timeframe]
+    days = _whole_days(bars, np.full(len(bars), np.nan) if volume is None else volume, seconds)
+    hours = _whole_hours(bars, seconds) & ~days
+    for span, leaking in (("day", days), ("hour", hours)):
+        if leaking.any():
+            first, last = (iso(int(time))[:10] for time in bars.time[leaking][[0, -1]])
+            when = f"on {first}" if first == last else f"from {first} to {last}"
+            warnings.append(
+                f"{timeframe} bars that span a whole {span} leak the future, and are left out of "
+                f"training and backtests: {leaking.sum():,} ({when})."
+            )
+    return bars[~(days | hours)] if days.any() or hours.any() else bars
+
+
+def _whole_hours(bars: Bars, seconds: int) -> Flags:
     """Hourly bars among minute bars, where a broker's minute history has run out."""
     if seconds >= HOUR / 2:
         return np.zeros(len(bars), np.bool_)
@@ -35,8 +56,8 @@ def whole_hours(bars: Bars, seconds: int) -> Flags:
     return flags
 
 
-def whole_days(bars: Bars, volume: Floats, seconds: int) -> Flags:
-    """Midnight bars that hold their whole day, and so tell its high and low in advance.
+def _whole_days(bars: Bars, volume: Floats, seconds: int) -> Flags:
+    """First bars that hold their whole day, and so tell its high and low in advance.
 
     MetaTrader fills holes in its minute history with daily bars, which end up in every finer
     timeframe. A wide range is no evidence, as a crash has one too. The range must match that
@@ -75,6 +96,10 @@ def whole_days(bars: Bars, volume: Floats, seconds: int) -> Flags:
         & (abs(opening.close - bars.open[second]) > 0.5 * width)
         & (abs(opening.close - bars.close[last]) < 0.2 * width)
     )
+    # Or it holds the rest of the day, and meets its high or low to the point.
+    exact = (opening.high == high).astype(int) + (opening.low == low)
+    enough = np.where(midnight & (later_bars >= 12) & (mismatch < 2), 1, 2)
+    by_extremes = (later_bars >= 5) & (covered == 1) & (exact >= enough)
     # Confirmed by its neighbours: chance does not repeat a close match day after day.
     full = np.flatnonzero(later_bars >= 3)
     by_habit = np.zeros(len(first), np.bool_)
@@ -87,7 +112,7 @@ def whole_days(bars: Bars, volume: Floats, seconds: int) -> Flags:
     by_solitude = np.zeros(len(first), np.bool_)
     by_solitude[alone[1:][again]] = by_solitude[alone[:-1][again]] = True
 
-    flags[first] = midnight & (by_volume | by_close | by_habit | by_solitude)
+    flags[first] = midnight & (by_volume | by_close | by_habit | by_solitude) | by_extremes
     return flags
 
 

@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 
 from bridge.bars import DAY, TIMEFRAMES, Bars
-from bridge.clock import iso
+from bridge.clock import USUAL_SERVER_ZONE, Zone
 from bridge.errors import InputError
-from bridge.files.false_bars import filler, whole_days, whole_hours
-from bridge.files.parsing.source import unpacked
+from bridge.files.false_bars import filler, without_leaks
 from bridge.files.parsing.table import read_table
 from bridge.files.rows import Rows, check_prices, check_spacing, price_digits, read_rows
 from bridge.files.sidecar import read_sidecar
 from bridge.files.timeframes import gap_warning, infer_timeframe, resample
+from bridge.files.weeks import clock_by_weeks
 from bridge.symbol import Symbol
 
 # How far an open or close may lie outside its bar, as a share of the price. Web sites take
@@ -27,7 +27,7 @@ class BarFile:
     bars: Bars  # fit to learn from, on the file's own clock
     timeframe: str  # of `bars`
     warnings: list[str]
-    zone: str | None  # the file's clock, if its format tells
+    zone: str | None  # the file's clock, if it is stated or the file tells
     digits: int  # `bars.spread_points` is in points of these
     # These four describe the file's good rows, before any are left out or resampled.
     rows: int
@@ -40,30 +40,46 @@ class BarFile:
     profit_currency_value: float | None = None  # of one unit, in account currency
 
 
-def read_bars(path: Path | str, timeframe: str | None = None) -> BarFile:
-    """Raises `InputError` with the file, the line and the cause, rather than guess."""
+def read_bars(
+    path: Path | str,
+    timeframe: str | None = None,
+    clock: str | None = None,
+    broker_clock: str = USUAL_SERVER_ZONE,
+) -> BarFile:
+    """Raises `InputError` with the file, the line and the cause, rather than guess.
+
+    `clock` is the file's, and goes before whatever the file tells.
+    """
+    stated, broker = Zone(clock) if clock else None, Zone(broker_clock)
     if timeframe is not None and timeframe not in TIMEFRAMES:
         raise InputError(f"{timeframe!r} is not a timeframe. Use one of {', '.join(TIMEFRAMES)}.")
     try:
-        return _read(Path(path), timeframe)
+        return _read(Path(path), timeframe, stated, broker)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
 
-def _read(path: Path, wanted: str | None) -> BarFile:
+def _read(path: Path, wanted: str | None, stated: Zone | None, broker: Zone) -> BarFile:
     warnings: list[str] = []
     rows, zone, timeframe, digits = _checked_rows(path, warnings)
     sidecar = read_sidecar(path)
     bars = _true_bars(rows, timeframe, warnings)
     if not sidecar and (doubt := _spread_warning(bars, digits)):
         warnings.append(doubt)
+    zone = stated.name if stated else sidecar.zone if sidecar else zone
+    if not zone and (zone := clock_by_weeks(bars.time, TIMEFRAMES[timeframe], broker)):
+        warnings.append(
+            f"The file's clock is taken to be {zone}, by when its weeks end: on {broker.name} it "
+            "would trade in the weekend. --clock states another."
+        )
     if wanted and wanted != timeframe:
-        bars = resample(bars, timeframe, wanted)
+        broker_time = Zone(zone).convert_all(bars.time, broker) if zone else bars.time
+        bars = resample(bars, timeframe, wanted, broker_time)
     return BarFile(
         bars=bars,
         timeframe=wanted or timeframe,
         warnings=warnings,
-        zone=sidecar.zone if sidecar else zone,
+        zone=zone,
         digits=sidecar.symbol.digits if sidecar else digits,
         rows=len(rows.bars),
         first=int(rows.bars.time[0]),
@@ -77,7 +93,7 @@ def _read(path: Path, wanted: str | None) -> BarFile:
 
 def _checked_rows(path: Path, warnings: list[str]) -> tuple[Rows, str | None, str, int]:
     """With their clock, timeframe and digits. The cells, far larger, are let go on return."""
-    table = read_table(unpacked(path))
+    table = read_table(path)
     rows, zone = read_rows(table, path.name, warnings)
     timeframe = infer_timeframe(rows.bars.time)
     check_spacing(table, rows, timeframe)
@@ -89,25 +105,15 @@ def _checked_rows(path: Path, warnings: list[str]) -> tuple[Rows, str | None, st
 def _true_bars(rows: Rows, timeframe: str, warnings: list[str]) -> Bars:
     seconds = TIMEFRAMES[timeframe]
     flat = filler(rows.bars, rows.volume, seconds)
-    if flat.any():
+    if flat.any() and not flat.all():
         warnings.append(f"Flat filler bars of a closed market left out: {flat.sum():,}.")
         rows = rows[~flat]
-    if not len(rows.bars):
-        raise InputError("its price never moves. Export another period.")
-    bars = rows.bars
-    if gaps := gap_warning(bars.time, seconds):
+    if gaps := gap_warning(rows.bars.time, seconds):
         warnings.append(gaps)
-    days = whole_days(bars, rows.volume, seconds)
-    hours = whole_hours(bars, seconds) & ~days
-    for span, leaking in (("day", days), ("hour", hours)):
-        if leaking.any():
-            first, last = (iso(int(time))[:10] for time in bars.time[leaking][[0, -1]])
-            when = f"on {first}" if first == last else f"from {first} to {last}"
-            warnings.append(
-                f"Bars that span a whole {span} in this {timeframe} file left out, as they leak "
-                f"the future: {leaking.sum():,} ({when})."
-            )
-    return bars[~(days | hours)] if days.any() or hours.any() else bars
+    bars = without_leaks(rows.bars, timeframe, warnings, rows.volume)
+    if not len(bars):
+        raise InputError(f"none of its bars is a true {timeframe} bar. Export it again.")
+    return bars
 
 
 def _spread_warning(bars: Bars, digits: int) -> str | None:
@@ -117,5 +123,6 @@ def _spread_warning(bars: Bars, digits: int) -> str | None:
         return None
     return (
         f"The spread column, in points of the {digits} decimals that the prices show, is "
-        f"{share:.2%} of the price. If the broker quotes more decimals, costs are overstated."
+        f"{share:.2%} of the price. If the broker quotes more decimals, give its digits in "
+        "[markets.spec], or costs are overstated."
     )

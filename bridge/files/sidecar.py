@@ -16,7 +16,7 @@ _FORMAT = "mt5pilot-bars"
 @dataclass(frozen=True, slots=True)
 class Sidecar:
     symbol: Symbol
-    zone: str
+    zone: str | None  # the broker's, if it was configured
     account_currency: str | None = None
     profit_currency_value: float | None = None  # of one unit, in account currency, when fetched
 
@@ -51,7 +51,8 @@ def read_sidecar(bar_file: Path) -> Sidecar | None:
 
 
 def _check(sidecar: Sidecar) -> None:
-    Zone(sidecar.zone)
+    if sidecar.zone is not None:
+        Zone(sidecar.zone)
     symbol = sidecar.symbol
     for field in fields(symbol):
         value = getattr(symbol, field.name)

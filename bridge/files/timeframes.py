@@ -57,25 +57,29 @@ def gap_warning(time: Times, seconds: int) -> str | None:
     )
 
 
-def resample(bars: Bars, have: str, want: str) -> Bars:
-    """Coarser bars, cut at the file's midnight; the last is dropped unless it is finished."""
+def resample(bars: Bars, have: str, want: str, broker_time: Times) -> Bars:
+    """Coarser bars, cut where the broker cuts them if these allow it, else at the file's midnight.
+
+    They keep the file's clock. The last is dropped unless it is finished.
+    """
     fine, coarse = TIMEFRAMES[have], TIMEFRAMES[want]
     if coarse < fine:
         raise InputError(
             f"its bars are {have}, coarser than the {want} asked for. "
             f"Export {want} or finer bars, or ask for {have}."
         )
-    into = bars.time % coarse
+    shift = broker_time - bars.time
+    cut_by = broker_time if (shift % coarse).any() and not (shift % fine).any() else bars.time
+    into = cut_by % coarse
     straddling = into + fine > coarse
     if coarse % fine or straddling.any():
         example = f", as at {iso(int(bars.time[straddling.argmax()]))}" if straddling.any() else ""
         raise InputError(
             f"its {have} bars do not fit evenly into {want} bars{example}. Export {want} bars."
         )
-    opens = bars.time - into
-    starts = np.flatnonzero(np.diff(opens, prepend=opens[0] - 1))
+    starts = np.flatnonzero(np.diff(cut_by - into, prepend=cut_by[0] - coarse))
     merged = Bars(
-        opens[starts],
+        bars.time[starts] - into[starts],
         bars.open[starts],
         np.maximum.reduceat(bars.high, starts),
         np.minimum.reduceat(bars.low, starts),

@@ -17,7 +17,7 @@ def write_bars(
     path: Path | str,
     bars: Bars,
     symbol: Symbol,
-    zone_name: str,
+    zone_name: str | None,
     account_currency: str | None = None,
     profit_currency_value: float | None = None,
 ) -> None:

@@ -7,18 +7,22 @@ import typer
 
 from bridge.errors import InputError
 from service.cli.common import AsJson, home_of, show
-from service.cli.dataset import From, SymbolName, Timeframe, To, choose_market
+from service.cli.dataset import Clock, From, SymbolName, Timeframe, To, choose_market
 
 commands = typer.Typer()
 
 
 @commands.command()
-def bars(file: Path, as_json: AsJson = False) -> None:
+def bars(
+    file: Annotated[Path, typer.Argument(help="CSV or Parquet, also as gzip or zip.")],
+    clock: Clock = None,
+    as_json: AsJson = False,
+) -> None:
     """Describe a bar file: its span, its timeframe and its flaws."""
     from bridge.clock import iso
     from bridge.files.reader import read_bars
 
-    read = read_bars(file)
+    read = read_bars(file, None, clock)
     facts = {
         "rows": read.rows,
         "first": iso(read.first),
@@ -50,28 +54,36 @@ def fetch(
     as_json: AsJson = False,
 ) -> None:
     """Save history from the terminal, with the symbol's specification."""
+    from bridge.bars import DAY
     from bridge.clock import iso, seconds
+    from bridge.files.false_bars import without_leaks
     from bridge.files.writer import write_bars
     from service.config.loading import load_config
-    from service.research.sources import from_terminal
+    from service.research.sources import terminal_history
 
     home = home_of(context)
     config = load_config(home)
     market = choose_market(config, symbol, timeframe)
     if out and out.exists():
         raise InputError(f"{out} exists, and may hold bars that are gone. Choose another name.")
-    data = from_terminal(config, market, seconds(end) if end else None)
-    fetched = data.bars[data.bars.time >= (seconds(start) if start else 0)]
-    if not len(fetched):
-        raise InputError("The terminal has no bars in that range. Check --from and --to.")
+    if start and end and start >= end:
+        raise InputError("--from must be before --to.")
+    since, until = seconds(start) if start else 0, seconds(end) if end else None
+    data = terminal_history(config, market, since, until)
+    fetched, warnings = data.bars, data.notes
     first, last = iso(int(fetched.time[0])), iso(int(fetched.time[-1]))
+    if start and fetched.time[0] > since + 7 * DAY and not warnings:
+        warnings.append(
+            f"The terminal has no bars before {first}. If it is still downloading, fetch again."
+        )
+    without_leaks(fetched, market.timeframe, warnings)  # saved as they are; reading drops them
     stem = "".join(c if c.isalnum() else "_" for c in market.name)
     path = out or home.root / "bars" / f"{stem}_{first[:10]}_{last[:10]}.csv"
-    path.parent.mkdir(parents=True, exist_ok=True)
     rate = data.conversion.convert(1.0, float(fetched.close[-1]))
-    write_bars(path, fetched, data.symbol, data.zone.name, data.conversion.currency, rate)
+    write_bars(path, fetched, data.symbol, config.terminal.timezone, data.conversion.currency, rate)
     facts = {"file": str(path), "rows": len(fetched), "first": first, "last": last}
-    text = f"Saved {len(fetched):,} bars, {first} to {last}, in {path}"
-    if start and fetched.time[0] > seconds(start) + 7 * 86400:
-        text += "\nThe terminal has no earlier ones. Raise Tools > Options > Charts > Max bars."
-    show(as_json, facts, text)
+    lines = [
+        f"Saved {len(fetched):,} bars, {first} to {last}, in {path}",
+        *(f"warning: {warning}" for warning in warnings),
+    ]
+    show(as_json, facts | {"warnings": warnings}, "\n".join(lines))

@@ -4,11 +4,14 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bridge.bars import Bars
-from bridge.clock import UTC_ZONE, Zone
+from bridge.clock import UTC_ZONE, Zone, iso
 from bridge.costs import unit_value
+from bridge.errors import InputError
 from bridge.files.assumptions import assume_symbol
+from bridge.files.false_bars import without_leaks
 from bridge.paper.tape import Conversion
 from bridge.symbol import Symbol
 from service.config.schema import Config, CostSettings, Market
@@ -23,18 +26,21 @@ ECB_NOTE = (
 def from_file(config: Config, market: Market, path: Path, clock: str | None = None) -> Dataset:
     from bridge.files.reader import read_bars
 
-    file = read_bars(path, market.timeframe)
-    zone, notes = Zone(clock or file.zone or config.zone_name), list(file.warnings)
-    if not (clock or file.zone or config.terminal.timezone):
+    file = read_bars(path, market.timeframe, clock, config.zone_name)
+    zone, notes = Zone(file.zone or config.zone_name), list(file.warnings)
+    if not (file.zone or config.terminal.timezone):
         notes.append(f"The file's clock is taken to be {zone.name}; --clock states another.")
-    symbol = file.symbol
-    if symbol is None:
-        symbol = _assumed(market, file.bars, file.digits, notes)
-        market = _in_file_points(market, symbol)
-    conversion = _conversion(config, symbol, notes)
-    if file.symbol and file.account_currency and conversion.currency != file.account_currency:
-        conversion = Conversion(file.account_currency, file.profit_currency_value)
-    bars = _with_spreads(file.bars, symbol, market)
+    if file.symbol is None:
+        market, symbol, bars = _assumed(market, file.bars, file.digits, notes)
+    else:
+        symbol, bars = file.symbol, file.bars
+        _refuse_other_symbol(path, symbol, market)
+        if not bars.spread_points.any():
+            bars = _with_spreads(bars, symbol.spread_points, market)
+    if file.account_currency and config.paper.currency not in _currencies(symbol):
+        conversion = _at_rate(file.account_currency, symbol, file.profit_currency_value)
+    else:
+        conversion = _conversion(config, symbol, notes)
     return Dataset(config, market, symbol, bars, zone, conversion, "file", notes)
 
 
@@ -42,31 +48,62 @@ def from_ecb(config: Config, market: Market) -> Dataset:
     from bridge.files.ecb import ecb_bars
 
     bars, notes = ecb_bars(market.symbol), [ECB_NOTE]
-    symbol = _assumed(market, bars, 3 if bars.close[-1] > 20 else 5, notes)
-    bars, conversion = _with_spreads(bars, symbol, market), _conversion(config, symbol, notes)
+    market, symbol, bars = _assumed(market, bars, 3 if bars.close[-1] > 20 else 5, notes)
+    conversion = _conversion(config, symbol, notes)
     return Dataset(config, market, symbol, bars, UTC_ZONE, conversion, "ECB", notes)
 
 
 def from_terminal(config: Config, market: Market, end: int | None) -> Dataset:
+    data = terminal_history(config, market, 0, end)
+    return replace(data, bars=without_leaks(data.bars, market.timeframe, data.notes))
+
+
+def terminal_history(config: Config, market: Market, start: int, end: int | None) -> Dataset:
+    """The bars as the terminal has them, which may not be fit to learn from."""
     from bridge.terminal.broker import patiently
     from service.daemon.terminal import terminal_for
 
-    name = market.traded_symbol
+    name, notes = market.traded_symbol, []
     with terminal_for(config) as terminal:
         account = terminal.account()
-        bars = patiently(lambda: terminal.history(name, market.timeframe, 0, end))
+        # Up to the present, as only their number shows whether the terminal's limit cut them.
+        bars = patiently(lambda: terminal.history(name, market.timeframe, start))
         symbol, price = terminal.symbol(name), terminal.quote(name).bid
         rate = unit_value(terminal, name, price) / symbol.contract_size
-    by_price = symbol.base_currency == account.currency != symbol.profit_currency
-    conversion = Conversion(account.currency, None if by_price else round(rate, 8))
-    return Dataset(config, market, symbol, bars, Zone(config.zone_name), conversion, account.server)
+        limit = terminal.facts().maxbars
+    if len(bars) >= limit - 2 and bars.time[0] > start:
+        notes.append(
+            f"The terminal gives only its latest {limit:,} bars, from {iso(int(bars.time[0]))}. "
+            "For more, raise Tools > Options > Charts > Max bars in chart, and restart it."
+        )
+    if end is not None:
+        bars = bars[: int(np.searchsorted(bars.time, end))]
+    if not len(bars):
+        cure = notes[0] if notes else "Check --from and --to."
+        raise InputError(f"The terminal has no {name} bars in that range. {cure}")
+    conversion, zone = _at_rate(account.currency, symbol, round(rate, 8)), Zone(config.zone_name)
+    return Dataset(config, market, symbol, bars, zone, conversion, account.server, notes)
 
 
-def _assumed(market: Market, bars: Bars, digits: int, notes: list[str]) -> Symbol:
-    overrides = market.spec.model_dump(exclude_none=True)
-    symbol, note = assume_symbol(market.symbol, digits, float(np.median(bars.close)), overrides)
+def _refuse_other_symbol(path: Path, symbol: Symbol, market: Market) -> None:
+    if market.symbol.upper() not in symbol.name.upper() and market.traded_symbol != symbol.name:
+        raise InputError(
+            f"{path} was fetched for {symbol.name}, not {market.symbol}. "
+            f"Use --symbol {symbol.name}, or another file."
+        )
+
+
+def _assumed(
+    market: Market, bars: Bars, digits: int, notes: list[str]
+) -> tuple[Market, Symbol, Bars]:
+    """Costs follow each bar's own price, so that no later bar changes an earlier one's."""
+    spec, price = market.spec, float(bars.open[0])
+    symbol, note = assume_symbol(market.symbol, digits, price, spec.model_dump())
     notes.append(note)
-    return symbol
+    if spec.digits is not None:  # the spread column is the broker's too
+        bars = replace(bars, spread_points=bars.spread_points * 10.0 ** (digits - spec.digits))
+    usual = symbol.spread_points * (bars.open / price if spec.spread_points is None else 1.0)
+    return _in_file_points(market, symbol), symbol, _with_spreads(bars, usual, market)
 
 
 def _in_file_points(market: Market, symbol: Symbol) -> Market:
@@ -86,18 +123,28 @@ def _is_currency_pair(symbol: Symbol) -> bool:
     return symbol.contract_size == 100_000 and symbol.base_currency != symbol.profit_currency
 
 
-def _with_spreads(bars: Bars, symbol: Symbol, market: Market) -> Bars:
-    """A file that knows no spreads pays the symbol's usual one, unless the user set a floor."""
-    stated = market.spec.spread_points is not None
-    if not stated and (bars.spread_points.any() or market.costs.min_spread_points is not None):
+def _with_spreads(bars: Bars, usual: NDArray[np.float64] | float, market: Market) -> Bars:
+    """A file has each bar's least spread, or none. A floor that the user set goes first."""
+    if market.costs.min_spread_points is not None and market.spec.spread_points is None:
         return bars
-    return replace(bars, spread_points=np.maximum(bars.spread_points, symbol.spread_points))
+    return replace(bars, spread_points=np.maximum(bars.spread_points, usual))
+
+
+def _currencies(symbol: Symbol) -> tuple[str, str]:
+    return symbol.base_currency, symbol.profit_currency
+
+
+def _at_rate(currency: str, symbol: Symbol, rate: float | None) -> Conversion:
+    """`rate` counts only where the bars themselves do not give one."""
+    if currency in _currencies(symbol):
+        rate = 1.0 if currency == symbol.profit_currency else None
+    return Conversion(currency, rate)
 
 
 def _conversion(config: Config, symbol: Symbol, notes: list[str]) -> Conversion:
     """No rate is ever guessed: without one, the account is kept in one of the symbol's own."""
-    currency, pair = config.paper.currency, (symbol.base_currency, symbol.profit_currency)
-    if currency not in pair:
+    currency = config.paper.currency
+    if currency not in _currencies(symbol):
         currency = symbol.base_currency if _is_currency_pair(symbol) else symbol.profit_currency
         notes.append(f"The account is kept in {currency}, as these bars give no other rate.")
-    return Conversion(currency, 1.0 if currency == symbol.profit_currency else None)
+    return _at_rate(currency, symbol, None)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from bridge.bars import DAY, HOUR, MINUTE
 from bridge.clock import USUAL_SERVER_ZONE, UTC_ZONE, Zone
 from bridge.files.parsing.table import Table
+from bridge.files.weeks import of_week
 
 Times = NDArray[np.int64]
 
@@ -49,9 +50,12 @@ def zone_of_offsets(
 def zone_of_vendor(table: Table, wall: Times, seconds_per_unit: float, name: str) -> str | None:
     layout = table.layout
     if not layout.header:
-        if name.startswith("DAT_") or re.fullmatch(r"\d{8} \d{6}", table.cell("date", 0)):
+        # NinjaTrader spells its times as HistData does, but has volumes.
+        no_volume = "volume" not in table.columns or not table.cell("volume", 0).strip("0.,")
+        compact = re.fullmatch(r"\d{8} \d{6}", table.cell("date", 0))
+        if name.startswith("DAT_") or (compact and no_volume):
             return _histdata_zone(wall)
-    elif re.search("gmt|utc", layout.header[layout.roles["date"]], re.IGNORECASE):
+    elif re.search(r"(?:gmt|utc)(?! ?[-+])", layout.header[layout.roles["date"]], re.IGNORECASE):
         return "UTC"
     if not seconds_per_unit or layout.from_terminal:
         return None
@@ -62,12 +66,8 @@ def zone_of_vendor(table: Table, wall: Times, seconds_per_unit: float, name: str
     return "UTC" if seconds_per_unit < 1 or tradingview or _opens_on_sunday(wall) else None
 
 
-def _of_week(wall: Times) -> Times:
-    return (wall + 3 * DAY) % (7 * DAY)
-
-
 def _opens_on_sunday(wall: Times) -> bool:
-    return bool(np.any(_of_week(wall) >= _SUNDAY * DAY + 20 * HOUR))
+    return bool(np.any(of_week(wall) >= _SUNDAY * DAY + 20 * HOUR))
 
 
 def _histdata_zone(wall: Times) -> str:
@@ -75,7 +75,7 @@ def _histdata_zone(wall: Times) -> str:
 
     On EST a summer Friday ends at 16:00; on New York time, at 17:00.
     """
-    after_four = _of_week(wall) - (_FRIDAY * DAY + 16 * HOUR)
+    after_four = of_week(wall) - (_FRIDAY * DAY + 16 * HOUR)
     late = wall[(after_four > 20 * MINUTE) & (after_four < HOUR)]
     month = late.astype("datetime64[s]").astype("datetime64[M]").astype(np.int64) % 12 + 1
     return "NY" if np.any((month >= 4) & (month <= 9)) else "UTC-5"

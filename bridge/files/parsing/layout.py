@@ -3,27 +3,31 @@
 import csv
 import re
 from dataclasses import dataclass
+from functools import cache
 
 from bridge.errors import InputError
 
 PRICES = ("open", "high", "low", "close")
 
-# By role, the best name first. Investing.com translates its header.
+# By role, the best name first.
 _NAMES = {
     "date": "datetime timestamp date opentime gmttime localtime dtyyyymmdd day time t "
-    "datum fecha data дата zeit index indexlevel",
-    "clock": "time hour uhrzeit zeit hora время",
-    "open": "open o eröffnung eröffn apertura abertura ouv откр",
-    "high": "high h max hoch máximo máxima massimo plushaut макс",
-    "low": "low l min tief mínimo mínima minimo plusbas мин",
-    "close": "close c closelast last price zuletzt schluss último ultimo cierre dernier цена",
+    "datum fecha data дата 日期 日付 日時 zeit index indexlevel",
+    "clock": "time hour uhrzeit zeit hora время 时间 時間",
+    "open": "open o eröffnung apertura abertura ouverture otwarcie открытие 开盘 始値",
+    "high": "high h max hoch máximo máxima massimo plushaut najwyzszy максимум 最高 高値",
+    "low": "low l min tief mínimo mínima minimo plusbas najnizszy минимум 最低 安値",
+    "close": "close c closelast last price schluss schlusskurs cierre fechamento chiusura clôture "
+    "zamkniecie закрытие 收盘 終値 último ultimo dernier",
     "volume": "tickvolume tickvol volume vol v",
     "spread": "spread spreadpoints",
 }
+# Investing.com translates its header into some thirty languages, but keeps this order.
+_INVESTING_COM = {"date": 0, "close": 1, "open": 2, "high": 3, "low": 4}
 _DECORATION = re.compile(r"\(.*?\)|\[.*?\]|[\W\d_]")
-_QUALIFIER = re.compile(r"^bid(?=.)|(?<=.)(?:bid|price|utc|gmt)$")
+_QUALIFIER = re.compile(r"^(?:bid|mid)(?=.)|(?<=.)(?:bid|price|utc|gmt|价)$")
 _NUMBER = re.compile(r"[-+$]?\d[\d.,'\s]*(?:[eE][-+]?\d+)?")
-_STAMP = re.compile(r"\d{5}|\d+[-./ ]\w+[-./ ]\d|[A-Za-z]{3,9}\.? \d+,? \d")
+_STAMP = re.compile(r"\d{5}|\d+[-./ 年] ?\w+[-./ 月] ?\d|[A-Za-z]{3,9}\.? \d+,? \d")
 _CLOCK = re.compile(r"\d\d?:\d\d.*")
 _SEPARATORS = "\t;,| "
 HEAD_LINES = 100
@@ -58,10 +62,12 @@ def find_layout(lines: list[str]) -> Layout:
             prices = sum(role in named for role in PRICES)
             if prices == len(PRICES) and (separator != " " or "date" in named):
                 return _below_header(lines, number, separator)
-            if prices and len(row) > 2 and separator != " ":
+            if prices and len(named) > 1 and len(row) > 2 and separator != " ":
                 partial_header = row  # or a title
             if prices < 2 and {"bid", "ask"} <= set(map(_plain, row)):
                 raise InputError("it holds ticks, not bars. Export bars (Symbols > Bars).")
+            if number and len(row) in (6, 7) and _STAMP.match(row[0]) and row[-1].endswith("%"):
+                return Layout([], _INVESTING_COM, separator, len(row), number)
             if not partial_header and (roles := _positional_roles(row)):
                 return Layout([], roles, separator, len(row), number)
     if partial_header:
@@ -93,14 +99,25 @@ def _lacking(header: list[str], roles: dict[str, int]) -> InputError:
 
 
 def _plain(name: str) -> str:
-    return _QUALIFIER.sub("", _DECORATION.sub("", name.lower()))
+    name = name.lower()
+    if re.search("[a-z]", name):  # an accent may have been saved in any code page
+        name = name.encode("ascii", "ignore").decode()
+    return _QUALIFIER.sub("", _DECORATION.sub("", name))
+
+
+@cache
+def _plain_names(names: str) -> list[str]:
+    return [_plain(name) for name in names.split()]
 
 
 def _named_roles(header: list[str]) -> dict[str, int]:
     plain = [_plain(name) for name in header]
+    if "open" not in plain:  # R writes EURUSD.Open, and others ask_open
+        prefix = next((name.removesuffix("open") for name in plain if name.endswith("open")), "")
+        plain = [name.removeprefix(prefix) for name in plain]
     roles: dict[str, int] = {}
     for role, names in _NAMES.items():
-        columns = (plain.index(name) for name in names.split() if name in plain)
+        columns = (plain.index(name) for name in _plain_names(names) if name in plain)
         column = next((column for column in columns if column not in roles.values()), None)
         if column is not None:
             roles[role] = column

@@ -75,6 +75,7 @@ def _bounded(file: IO[bytes] | gzip.GzipFile, packed_bytes: Callable[[], int]) -
 def _only_table(archive: zipfile.ZipFile) -> bytes:
     """HistData packs its CSV with a text report."""
     members = [member for member in archive.infolist() if not member.is_dir()]
+    members = [member for member in members if not member.filename.startswith("__MACOSX/")]
     if any(member.filename in ("[Content_Types].xml", "mimetype") for member in members):
         raise InputError(_WORKBOOK)
     tables = [member for member in members if member.filename.lower().endswith(".csv")] or members

@@ -25,7 +25,8 @@ _MONTH_NUMBERS = {name: month for month, name in enumerate(_MONTHS.split(), 1)}
 
 _SPLIT = r"^\s*(?P<day>.*?)(?P<clock>[ T]+(?:\d\d?:\d\d|\d{6}).*)?$"  # for `re` and Arrow alike
 _HAS_DATE = re.compile(r"\d{9}|\d+[-./ ]\w+[-./ ]\d{2}")
-_YEAR_FIRST = re.compile(r"(\d{4})(?:[-./ ](\d\d?)[-./ ](\d\d?)|(\d\d)(\d\d))\.?")
+_YEAR_FIRST = re.compile(r"(\d{4})(?:[-./ 年] ?(\d\d?)[-./ 月] ?(\d\d?)|(\d\d)(\d\d))[.日]?")
+_WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+")
 _YEAR_LAST = re.compile(r"(\d\d?)([-./]) ?(\d\d?)\2 ?(\d{4}|\d\d)")
 _DAY_NAME = re.compile(r"(?P<day>\d\d?)[-. ]+(?P<name>[a-z]{3,9})[-., ]+(?P<year>\d{4}|\d\d)")
 _NAME_DAY = re.compile(r"(?P<name>[a-z]{3,9})[-. ]+(?P<day>\d\d?)[-, ]+(?P<year>\d{4}|\d\d)")
@@ -103,7 +104,7 @@ def _compact_clock(hhmmss: Floats) -> Floats:
 
 def _written(table: Table) -> Stamps:
     days, of_row, clocks = _split(table.columns["date"])
-    days = [day.strip(" T,\"'\t").lower() for day in days]
+    days = [_WEEKDAY.sub("", day.lower().strip(" ,\"'\t").removesuffix("t")) for day in days]
     day_first = _day_first(table, days, of_row)
     midnights = np.array([_midnight(day, day_first) for day in days])
     clock, offset = _clocks(clocks)
@@ -142,6 +143,12 @@ def _day_first(table: Table, days: list[str], of_row: NDArray[np.int32]) -> bool
         return int(np.argmax(of_row == index))
 
     cure = "Save the dates as year-month-day, such as 2024-01-31."
+    # In 24/01/31 the last part is the one that changes from day to day.
+    *others, last = ({int(match[part]) for match in matches.values()} for part in (1, 3, 4))
+    if len(last) > max(map(len, others)) and max(last) <= 31:
+        index = next(iter(matches))
+        cause = f"the date {days[index]!r} is ambiguous: it could begin or end with its year."
+        raise table.error(row(index), f"{cause} {cure}")
     if day_first and month_first:
         other, odd = sorted((day_first[0], month_first[0]))
         raise table.error(

@@ -7,6 +7,7 @@ Python value or asked `to_numpy`. So this package does neither.
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import charset_normalizer
@@ -17,8 +18,10 @@ from numpy.typing import NDArray
 
 from bridge.errors import InputError
 from bridge.files.parsing.layout import HEAD_LINES, Layout, cells, find_layout, roles_by_name
-from bridge.files.parsing.source import refuse_oversize
+from bridge.files.parsing.source import refuse_oversize, unpacked
 
+# What terminals, web sites and Excel write. Rows of digits are too little to choose among all.
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252", "cp1251"]
 _HEAD_BYTES = 1 << 16
 _MAX_ODD_LINES = 10_000
 
@@ -49,10 +52,17 @@ class Table:
         return InputError(f"{self.place(row)}: {cause}")
 
 
-def read_table(content: bytes) -> Table:
+def read_table(path: Path) -> Table:
+    content = unpacked(path)
     if content.startswith(b"PAR1"):
         return _parquet(content)
-    content = _utf8(content)
+    decoded = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS).best()
+    if decoded is None:
+        raise InputError("it is neither text nor Parquet. Export the bars as CSV.")
+    text = str(decoded)
+    del content, decoded  # or a large file is in memory three times over
+    content = text.encode()
+    del text
     return _text(content)
 
 
@@ -95,16 +105,8 @@ def _to_numpy(column: pa.ChunkedArray, dtype: Any, null: float) -> NDArray[Any]:
     return values
 
 
-def _utf8(content: bytes) -> bytes:
-    text = charset_normalizer.from_bytes(content).best()
-    if text is None:
-        raise InputError("it is neither text nor Parquet. Export the bars as CSV.")
-    return str(text).encode()
-
-
 def _text(content: bytes) -> Table:
-    line_count = _line_count(content)
-    refuse_oversize(row_count=line_count - 1)
+    refuse_oversize(row_count=content.count(b"\n" if b"\n" in content else b"\r") - 1)
     head = content[:_HEAD_BYTES].splitlines(keepends=True)[:HEAD_LINES]
     layout = find_layout([line.decode(errors="replace").rstrip("\r\n") for line in head])
     body = pa.py_buffer(content).slice(sum(map(len, head[: layout.lines_above])))
@@ -135,7 +137,8 @@ def _text(content: bytes) -> Table:
         _refuse_broken_rows(table)
         raise InputError(f"it is not a table of bars ({str(error)[:120]!r}).") from None
     _refuse_broken_rows(table)
-    if layout.lines_above + len(read) + len(table.odd_lines) < line_count:
+    lines_read = layout.lines_above + len(read) + len(table.odd_lines)
+    if b'"' in content and lines_read < _line_count(content):
         _refuse_open_quote(content, layout)
     table.columns = dict(zip(layout.roles, read.columns, strict=True))
     return table

@@ -2,6 +2,7 @@ import tomllib
 
 import pytest
 
+from bridge.costs import nightly_swap
 from bridge.errors import InputError
 from bridge.files.assumptions import assume_symbol
 
@@ -31,7 +32,7 @@ def test_costs_in_price_terms_do_not_depend_on_digits(digits):
     symbol, _ = assume_symbol("EURUSD", digits, 1.1, {})
     assert symbol.point == pytest.approx(10**-digits)
     assert symbol.spread_points * symbol.point == pytest.approx(0.00011)
-    assert symbol.swap_long * symbol.point == pytest.approx(-0.00009, rel=0.01)
+    assert nightly_swap(symbol, 1, 1.08, 100_000) == pytest.approx(-0.00009)
 
 
 def test_overrides_count_in_the_brokers_points():

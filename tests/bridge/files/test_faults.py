@@ -66,6 +66,7 @@ def test_a_bad_row_is_refused_with_its_line(tmp_path, row, cause):
         (["<DATE>\t<TIME>\t<BID>\t<ASK>\t<LAST>\t<VOLUME>"], "ticks"),
         (lines(walk(20, 7 * DAY)), "7 days apart"),
         (lines(BARS[:90], "{t:%d/%m/%Y %H:%M},{o},{h},{l},{c}"), "line 2: .*day-first"),
+        (lines(walk(60, DAY), "{t:%y.%m.%d},{o},{h},{l},{c}"), "line 2: .*begin or end"),
         ([HEADER, "13/01/2024,1,1,1,1", "01/14/2024,1,1,1,1"], "line 3: .*line 2"),
         ([HEADER, '2024-01-08,"16,500","16,600","16,400","16,550"'], "line 2: .*thousands"),
     ],
@@ -160,9 +161,19 @@ def test_a_run_of_whole_day_bars_is_left_out(tmp_path):
 def test_a_single_wide_bar_needs_the_days_volume_too(tmp_path, volume, left_out):
     bars = walk()
     span_day(bars, 2)
+    bars.high[48] += 2e-5
+    bars.low[48] -= 2e-5
     text = lines(bars, *WITH_VOLUME)
     text[49] = text[49].removesuffix("100") + str(volume)
     assert len(read_bars(save(tmp_path, text)).bars) == len(bars) - left_out
+
+
+def test_scattered_bars_with_their_days_extremes_are_left_out(tmp_path):
+    bars, days = walk(100 * 24), np.arange(3, 100, 7)
+    for day in days:
+        span_day(bars, day)
+    read = read_bars(save(tmp_path, lines(bars)))
+    assert_same(read.bars, bars[np.delete(np.arange(len(bars)), days * 24)])
 
 
 def test_a_crash_at_midnight_stays(tmp_path):

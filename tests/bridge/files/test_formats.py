@@ -56,6 +56,18 @@ SPLIT = "Date,Time,Open,High,Low,Close"
         (HEADER, "{t:%d-%b-%y %H:%M}," + OHLC, None),
         (HEADER, "{t:%Y%m%d%H%M}," + OHLC, None),
         (HEADER, "{d:.5f}," + OHLC, None),
+        (HEADER, '"{t:%A, %B %d, %Y %H:%M}",' + OHLC, None),
+        (HEADER, "{t:%Y/%m/%d %H:%M:%S.%f}," + OHLC, None),
+        ("Index,EURUSD.Open,EURUSD.High,EURUSD.Low,EURUSD.Close", "{t}," + OHLC, None),
+        ("time,volume,mid_o,mid_h,mid_l,mid_c", "{t:%FT%T}.000000000Z,5," + OHLC, "UTC"),
+        ("DateTime,AskOpen,BidOpen,BidHigh,BidLow,BidClose", "{t:%m/%d/%Y %T},2," + OHLC, None),
+        ("unix,date,symbol,open,high,low,close", "{s},{t},EUR/USD," + OHLC, None),
+        ("Date, Time, Open, High, Low, Last", "{t:%Y/%m/%d, %T.0}, {o}, {h}, {l}, {c}", None),
+        ("Time (EET),Open,High,Low,Close,Volume ", "{t:%Y.%m.%d %T}," + OHLC + ",9.5", None),
+        ("Time (UTC+2),Open,High,Low,Close", "{t}," + OHLC, None),
+        ("", "{t:%Y%m%d %H%M%S};{o};{h};{l};{c};52", None),
+        ("", "{s}000," + OHLC + ",1.5,{s}999,2,3,4,5,0", "UTC"),
+        ("日付,終値,始値,高値,安値", "{t.year}年{t.month}月{t.day}日 {t:%R},{c},{o},{h},{l}", None),
         (SPLIT, "{t:%Y%m%d},{t.hour}0000," + OHLC, None),
         (SPLIT, "{t:%Y-%m-%d} 00:00:00,{t.hour}:00," + OHLC, None),
         ("sep=,\nOpen, high and low\n\n" + HEADER + ",", "{t}, {o}, {h}, {l}, {c},", None),
@@ -86,11 +98,51 @@ def test_grouped_digits_and_decimal_commas(tmp_path, grouping, mark):
     assert_same(read_bars(save(tmp_path, [line.translate(local) for line in text])).bars, bars)
 
 
+@pytest.mark.parametrize(
+    ("header", "encoding"),
+    [
+        ("Datum;Zuletzt;Eröffn.;Hoch;Tief;Vol.;+/- %", "cp1252"),
+        ("Date;Dernier;Ouv.; Plus Haut;Plus Bas;Variation %", "cp1252"),
+        ("Datum;Laatste;Open;Hoog;Laag;Vol.;+/- %", "utf-8-sig"),
+        ("Tarih;Şimdi;Açılış;Yüksek;Düşük;Hac.;Fark %", "cp1254"),  # noqa: RUF001
+        ("Дата;Цена;Откр.;Макс.;Мин.;Объём;Изм. %", "cp1251"),
+        ("날짜;종가;시가;고가;저가;거래량;변동 %", "utf-8-sig"),
+    ],
+)
+def test_investing_com_in_any_language(tmp_path, header, encoding):
+    bars = walk(step=DAY, price=4500, digits=2)
+    row = "{t:%d/%m/%Y};{c:,};{o:,};{h:,};{l:,};" + ";" * (header.count(";") - 5) + "-0.3%"
+    local = str.maketrans({",": "\xa0", ".": ","})
+    text = [line.translate(local) for line in lines(bars, row, "")]
+    assert_same(read_bars(save(tmp_path, [header, *text[::-1]], encoding=encoding)).bars, bars)
+
+
+@pytest.mark.parametrize(
+    ("header", "encoding"),
+    [
+        ("Datum,Schluss,Eröffnung,Hoch,Tief", "cp1252"),
+        ("Fecha,Cierre,Apertura,Máximo,Mínimo", "cp1252"),
+        ("Дата,Закрытие,Открытие,Максимум,Минимум", "cp1251"),
+        ("日期,收盘价,开盘价,最高价,最低价", "utf-8-sig"),
+    ],
+)
+def test_translated_headers_as_excel_saves_them(tmp_path, header, encoding):
+    text = lines(BARS, "{t},{c},{o},{h},{l}", header)
+    assert_same(read_bars(save(tmp_path, text, encoding=encoding)).bars, BARS)
+
+
+@pytest.mark.parametrize("encoding", ["cp932", "gbk", "big5"])
+def test_a_header_in_any_code_page_above_the_usual_order(tmp_path, encoding):
+    text = lines(BARS, header="日時,始,高,安,終")
+    assert_same(read_bars(save(tmp_path, text, encoding=encoding)).bars, BARS)
+
+
 def test_packed_files_are_known_by_content(tmp_path):
     text = save(tmp_path, lines(BARS)).read_bytes()
     (tmp_path / "gzip").write_bytes(gzip.compress(text))
     with zipfile.ZipFile(tmp_path / "zip", "w") as archive:
         archive.writestr("bars.csv", text)
+        archive.writestr("__MACOSX/._bars.csv", "")
         archive.writestr("report.txt", "no gaps")
     assert_same(read_bars(tmp_path / "gzip").bars, BARS)
     assert_same(read_bars(tmp_path / "zip").bars, BARS)
@@ -164,7 +216,7 @@ def test_reading_does_not_import_pandas(tmp_path):
         ("mt4_history_centre_H1", 300, "H1", None, 4, 1.3787),
         ("mt5_chart_save_utf16_M5", 300, "M5", None, 5, 1.06637),
         ("mt5_export_bars_D1", 299, "D1", None, 5, 1.11371),
-        ("mt5_export_bars_H1", 299, "H1", None, 5, 1.14042),
+        ("mt5_export_bars_H1", 299, "H1", "NY+4", 5, 1.14042),
         ("pandas_copy_rates_iso_index_H4", 299, "H4", None, 4, 1.2221),
         ("tradingview_D1", 299, "D1", "UTC", 5, 1.21937),
         ("yahoo_D1", 299, "D1", None, 6, 1.297202),

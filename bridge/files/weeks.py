@@ -1,0 +1,52 @@
+"""A file's clock, from where its weeks end: currencies, metals and US indices all close on
+Friday at 17:00 in New York."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bridge.bars import DAY, HOUR
+from bridge.clock import NEW_YORK, Zone
+
+Times = NDArray[np.int64]
+
+_WEEK = 7 * DAY
+_CLOSE, _OPEN = 4 * DAY + 17 * HOUR, 6 * DAY + 17 * HOUR  # from Monday, in New York
+# Of those that fit equally well, the first wins.
+_CLOCKS = (
+    "UTC",
+    *(f"NY{hours:+}" if hours else "NY" for hours in range(-3, 9)),
+    "Europe/London",
+    "Europe/Berlin",
+    *(f"UTC{hours:+}" for hours in range(-8, 13) if hours),
+    "UTC+5:30",
+)
+
+
+def of_week(wall: Times) -> Times:
+    """Seconds since Monday began."""
+    return (wall + 3 * DAY) % _WEEK
+
+
+def clock_by_weeks(time: Times, seconds: int, assumed: Zone) -> str | None:
+    """None unless `assumed` puts bars into the weekend, week after week, and another clock fits.
+
+    On a wrong clock the rollover would be avoided at the wrong hour, and its dip learned.
+    """
+    breaks = np.flatnonzero(np.diff(time) > 1.5 * DAY)
+    if seconds > 4 * HOUR or len(breaks) < 2:
+        return None
+    breaks = breaks[:: len(breaks) // 100 + 1]
+    lasts, firsts = time[breaks], time[breaks + 1]
+
+    def shares(zone: Zone) -> tuple[float, float]:
+        """Of weeks that trade in the weekend, and of those whose last bar ends at the close."""
+        last, first = (of_week(zone.convert_all(edge, NEW_YORK)) for edge in (lasts, firsts))
+        shut = (last >= _CLOSE) | ((first >= _CLOSE) & (first + seconds <= _OPEN))
+        closing = last + max(seconds, HOUR - 60) >= _CLOSE
+        return float(shut.mean()), float((closing & ~shut).mean())
+
+    if shares(assumed)[0] < 0.3:
+        return None
+    fits = {name: shares(Zone(name))[1] for name in _CLOCKS}
+    best = max(fits.values())
+    return next(name for name in _CLOCKS if fits[name] > best - 0.03) if best > 0.5 else None

@@ -1,0 +1,66 @@
+"""Files on another clock than the broker's."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from bridge.bars import DAY, HOUR, MINUTE
+from bridge.clock import UTC_ZONE, Zone, weekday
+from bridge.files.reader import read_bars
+from tests.bridge.files.made_up import MONDAY, assert_same, lines, save, walk
+from tests.shared_data import shared
+
+BROKER = Zone("NY+7")
+BARS = walk(20 * 120)  # from winter into summer
+
+
+def on(clock, bars=BARS):
+    return replace(bars, time=BROKER.convert_all(bars.time, Zone(clock)))
+
+
+@pytest.mark.parametrize("clock", ["UTC", "NY", "NY-1", "UTC-5", "Europe/London", "UTC+9"])
+def test_the_weeks_tell_the_clock(tmp_path, clock):
+    read = read_bars(save(tmp_path, lines(on(clock))))
+    assert read.zone == clock
+    assert clock in read.warnings[-1]
+    assert_same(read.bars, on(clock))
+
+
+def test_weeks_that_fit_the_brokers_clock_tell_nothing(tmp_path):
+    early_friday = BARS[(weekday(BARS.time) < 4) | (BARS.time % DAY < 22 * HOUR)]
+    no_weekend = replace(BARS, time=MONDAY + HOUR * np.arange(len(BARS)))
+    for bars, broker in ((early_friday, "NY+7"), (no_weekend, "NY+7"), (on("UTC"), "UTC")):
+        assert read_bars(save(tmp_path, lines(bars)), broker_clock=broker).zone is None
+
+
+def test_a_stated_clock_goes_first(tmp_path):
+    read = read_bars(save(tmp_path, lines(on("UTC"))), clock="UTC+1")
+    assert (read.zone, read.warnings) == ("UTC+1", [])
+
+
+@pytest.mark.parametrize(
+    ("bars", "clock", "timeframe"),
+    [(BARS, "UTC", "D1"), (BARS, "UTC-5", "H4"), (walk(step=30 * MINUTE), "UTC+5:30", "H1")],
+)
+def test_coarser_bars_are_the_brokers_whatever_the_files_clock(tmp_path, bars, clock, timeframe):
+    brokers = read_bars(save(tmp_path, lines(bars)), timeframe).bars
+    read = read_bars(save(tmp_path, lines(on(clock, bars))), timeframe, clock)
+    assert_same(read.bars, on(clock, brokers))
+
+
+def test_bars_that_straddle_the_brokers_cut_are_cut_at_their_own_midnight(tmp_path):
+    read = read_bars(save(tmp_path, lines(walk(step=4 * HOUR))), "D1", UTC_ZONE.name)
+    assert not (read.bars.time % DAY).any()
+
+
+@pytest.mark.parametrize(
+    ("name", "clock"),
+    [
+        ("EURCHF_H4_2007-2023_MIT.csv", "UTC"),
+        ("XAUUSD_H1_2019-2026_mt5export.csv", "UTC"),
+        ("EURUSD_H1_2015-2023_mt5.csv", None),
+    ],
+)
+def test_real_clocks(name, clock):
+    assert read_bars(shared(f"data/bars/{name}")).zone == clock
