@@ -70,6 +70,9 @@ class LiveAdvisor:
                 stream.window = self._fetch(stream, forming, last)
                 stream.forming = forming
             if last and stream.window.time[-1] <= last.bar:
+                if stream.standing is None:  # a restart, while the decision may still be waiting
+                    found = self._roster.standing(market.name, stream.feed)
+                    stream.standing = found if found and found.active == last.model else None
                 return None
             return self._ask(stream, stream.window, held)
         except (ModelError, sqlite3.Error) as error:
@@ -112,6 +115,8 @@ class LiveAdvisor:
             stream.filled, stream.depth = len(bars) <= stream.depth, len(bars)
             stream.filled |= len(bars) >= most - 1
         try:
+            if not latest:
+                stream.replay.describe(self._feed.symbol(name), value)
             self._remember(stream, history, latest, last)
         except sqlite3.Error as error:  # a full disk must not hold up an exit
             log.warning("%s: the replay cannot be written: %s", market.symbol, error)

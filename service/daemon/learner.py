@@ -39,7 +39,10 @@ def teach(home: Home, config: Config, market: Market) -> None:
         # If the user changed the model meanwhile, the lesson is void.
         if roster.update(market.name, lambda now: after if now == before else None, records, feed):
             trained = [info.id for info in store.list(market.name) if info.parent is None]
-            keep = {after.active, after.challenger, before.challenger, *after.earlier, *trained}
+            # An audit needs every model that has traded, also one that was rolled back.
+            traded = [c.model for c in roster.changes() if c.change in ("promote", "use")]
+            keep = {after.active, after.challenger, before.challenger, *traded, *trained}
+            keep |= set(after.earlier)
             store.prune(keep - {None}, market.name)  # type: ignore[arg-type]
 
 

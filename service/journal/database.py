@@ -36,6 +36,7 @@ MIGRATIONS = [
     ) WITHOUT ROWID;
     CREATE TABLE released (account TEXT PRIMARY KEY);
     CREATE TABLE feeds (market TEXT PRIMARY KEY, feed TEXT);
+    CREATE TABLE symbols (market TEXT PRIMARY KEY, symbol TEXT, unit_value REAL);
     CREATE TABLE replay (
         market TEXT, time INTEGER, open REAL, high REAL, low REAL, close REAL, cost REAL,
         swap_long REAL, swap_short REAL, tradable INTEGER,
@@ -60,11 +61,15 @@ def open_journal(path: Path, *, check: bool = False) -> sqlite3.Connection:
     return db
 
 
+def is_passing(error: BaseException | None) -> bool:
+    """A full disk or a locked file, as opposed to damage."""
+    return isinstance(error, sqlite3.OperationalError | OSError)
+
+
 def storage_error(path: Path, error: Exception) -> StorageError:
-    passing = isinstance(error, sqlite3.OperationalError | OSError)
     cure = (
         "Check that the disk has room and that the folder can be written."
-        if passing
+        if is_passing(error)
         else "The file is left as it is; `mt5pilot restore` returns to a backup."
     )
     return StorageError(f"{path} cannot be used ({error}). {cure}")

@@ -4,12 +4,14 @@ Our orders do not move the price, so a bar tells the reward of every action. The
 only the bars, and bars missed while the daemon was down teach as much as any others.
 """
 
+import json
 import sqlite3
-from dataclasses import fields
+from dataclasses import asdict, fields
 from itertools import repeat
 
 import numpy as np
 
+from bridge.symbol import Symbol
 from models.history import History
 
 _COLUMNS = [field.name for field in fields(History)]
@@ -30,6 +32,16 @@ class Replay:
         if self.feed() != feed:
             self._db.execute("DELETE FROM replay WHERE market = ?", (self._market,))
             self._db.execute("REPLACE INTO feeds VALUES (?, ?)", (self._market, feed))
+
+    def describe(self, symbol: Symbol, unit_value: float) -> None:
+        """Keep what an audit needs to trade these bars again with no terminal."""
+        row = (self._market, json.dumps(asdict(symbol)), unit_value)
+        self._db.execute("REPLACE INTO symbols VALUES (?, ?, ?)", row)
+
+    def description(self) -> tuple[Symbol, float] | None:
+        query = "SELECT symbol, unit_value FROM symbols WHERE market = ?"
+        row = self._db.execute(query, (self._market,)).fetchone()
+        return (Symbol(**json.loads(row[0])), row[1]) if row else None
 
     def latest(self) -> int:
         query = "SELECT max(time) FROM replay WHERE market = ?"

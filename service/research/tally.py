@@ -17,7 +17,7 @@ from service.research.run import Run, round_trips
 def tally(data: Dataset, playback: Playback, played: list[tuple[Opinions, ModelInfo]]) -> Run:
     market, tape, traded = data.market, playback.tape, slice(WINDOW - 1, None)
     deals, time = playback.finish(), data.bars.time[traded]
-    held, position = _positions(playback.steps, len(time))
+    held, position = positions_by_bar(playback.steps, len(time))
     action = np.concatenate([o.actions for o, _ in played])[np.arange(len(time)), held + 1]
     target = sides(action).astype(np.float64)
     if market.sizing.scale_by_action:
@@ -48,7 +48,7 @@ def tally(data: Dataset, playback: Playback, played: list[tuple[Opinions, ModelI
     )
 
 
-def _positions(
+def positions_by_bar(
     steps: list[tuple[int, int, float]], count: int
 ) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
     """The side held at each close and the lots after it. A skipped bar changes neither."""
