@@ -76,5 +76,10 @@ class Home:
         return self.root / "status.json"
 
     @property
+    def alerts(self) -> Path:
+        """How far the daily summaries have got."""
+        return self.root / "alerts.json"
+
+    @property
     def roster(self) -> Path:
         return self.root / "roster.db"

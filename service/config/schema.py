@@ -177,6 +177,16 @@ class Learning(Section):
         return self.every_bars or (120 if market.bar_seconds <= HOUR else 20)
 
 
+class Alerts(Section):
+    """Where alerts go is a secret, and so is not set here."""
+
+    mute: list[
+        Literal["fill", "refusal", "pause", "fault", "recovery", "model", "daemon", "summary"]
+    ] = []
+    fold_minutes: Annotated[Positive, Field(le=1440)] = 15
+    heartbeat_seconds: Annotated[Positive, Field(le=86_400)] = 60
+
+
 class Dashboard(Section):
     enabled: Switch = True
     port: Annotated[int, Field(ge=1, le=65535)] = 8765
@@ -195,6 +205,7 @@ class Config(Section):
     hours: Hours = Field(default_factory=Hours)
     paper: Paper = Field(default_factory=Paper)
     learning: Learning = Field(default_factory=Learning)
+    alerts: Alerts = Field(default_factory=Alerts)
     dashboard: Dashboard = Field(default_factory=Dashboard)
     markets: tuple[Market, ...] = ()
 

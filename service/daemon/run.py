@@ -5,7 +5,7 @@ import signal
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from datetime import UTC, datetime
 
 from apscheduler.executors.pool import ThreadPoolExecutor
@@ -14,6 +14,7 @@ from apscheduler.triggers.base import BaseTrigger
 
 from bridge.clock import Zone
 from bridge.errors import BrokerError
+from service.alerts.announcer import Announcer
 from service.config.schema import Config
 from service.daemon import requests
 from service.daemon.lock import holding
@@ -42,12 +43,20 @@ class BarClose(BaseTrigger):  # type: ignore[misc]
 
 
 @contextmanager
-def trading(home: Home, config: Config, *, exits_only: bool = False) -> Iterator[Trader]:
+def trading(
+    home: Home, config: Config, *, exits_only: bool = False, lasting: bool = False
+) -> Iterator[Trader]:
+    """The start and the end of a `lasting` trader are worth an alert."""
     with (
         holding(home),
+        closing(Announcer(home, config, time.time)) as alerts,
         terminal_for(config, live=config.mode == "live") as terminal,
-        Trader(home, config, terminal, exits_only=exits_only) as trader,
-    ):
+        Trader(
+            home, config, terminal, alerts.tell,
+            exits_only=exits_only, after_step=alerts.after_cycle,
+        ) as trader,
+        alerts.lifetime() if lasting else nullcontext(),
+    ):  # fmt: skip
         yield trader
 
 
@@ -56,7 +65,7 @@ def run_forever(home: Home, config: Config) -> None:
     stopping, failures = threading.Event(), []
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopping.set())
-    with trading(home, config) as trader:
+    with trading(home, config, lasting=True) as trader:
         _take_stop_requests(home)  # meant for an earlier run
 
         def step() -> None:
@@ -87,8 +96,8 @@ def run_forever(home: Home, config: Config) -> None:
         while not stopping.wait(0.5):  # on Windows an endless wait never sees Ctrl+C
             pass
         scheduler.shutdown()
-    if failures:
-        raise failures[0]
+        if failures:
+            raise failures[0]
 
 
 def run_once(home: Home, config: Config) -> dict[tuple[str, str], str]:

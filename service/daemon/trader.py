@@ -3,8 +3,9 @@
 import logging
 import time
 from collections.abc import Callable
-from typing import Self
+from typing import Any, Self
 
+from bridge.clock import Zone
 from bridge.errors import BrokerError
 from bridge.terminal.broker import TerminalBroker
 from service.config.schema import Config
@@ -17,6 +18,7 @@ from service.operations.status_file import StatusFile
 
 log = logging.getLogger(__name__)
 _LEVELS = {"fault": logging.WARNING, "halt": logging.WARNING}
+Facts = Callable[[], dict[str, Any]]
 
 
 class Trader:
@@ -32,10 +34,11 @@ class Trader:
         *,
         exits_only: bool = False,
         advisor: Advisor | None = None,
+        after_step: Callable[[bool, Facts], None] = lambda good, facts: None,
     ) -> None:
         self._home, self._config, self._terminal = home, config, terminal
         self._alert, self._exits_only, self._advisor = alert, exits_only, advisor
-        self._clock = clock or time.time
+        self._clock, self._after_step = clock or time.time, after_step
         self._status = StatusFile(home)
         # Until the terminal has named its account there are no books to write in.
         self._lobby = Journal()
@@ -57,20 +60,25 @@ class Trader:
 
     def step(self) -> bool:
         """Whether the account was read. Raises only if the session cannot be opened as set up."""
+        if self.session and self.session.journal_is_back():
+            self.session.close()
+            self.session = None
         session = self.session or self._open_session()
         good = bool(session and self._cycle(session))
         self.publish(good)
+        self._after_step(good, self._facts)
         return good
 
     def publish(self, good: bool) -> None:
         now = self._clock()
         urgent, self._news = self._news, False
-        self._status.update(
-            now, good, urgent, lambda: describe(self._config, self.session, self.faults)
-        )
+        self._status.update(now, good, urgent, self._facts)
+
+    def _facts(self) -> dict[str, Any]:
+        return describe(self._config, self.session, self.faults)
 
     def _open_session(self) -> Session | None:
-        now = int(self._clock())
+        now = Zone(self._config.zone_name).from_utc(self._clock())
         try:
             self.session = Session(
                 self._home, self._config, self._terminal, self._clock, self._tell,

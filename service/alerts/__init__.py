@@ -1,0 +1,1 @@
+"""Telling the user what happened, without ever holding up a trade."""

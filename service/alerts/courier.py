@@ -1,0 +1,43 @@
+"""The process that sends one message and exits: the only importer of apprise.
+
+It reads [address, title, body] as JSON on stdin, and prints why it failed, if it did.
+"""
+
+import json
+import logging
+import logging.handlers
+import re
+import sys
+
+from apprise import Apprise, NotifyFormat, OverflowMode
+
+NOT_AN_ADDRESS = "the address is not one that apprise understands"
+_MENTION = re.compile(r"@(?=everyone|here)|(?<=<)[@!]")
+
+
+def service_url(address: str) -> str:
+    """A web address that apprise does not know as a chat service's gets a JSON POST."""
+    if address.startswith(("http://", "https://")) and not Apprise.instantiate(address):
+        return address.replace("http", "json", 1)
+    return address
+
+
+def send(address: str, title: str, body: str) -> str:
+    """What went wrong, in our own words: those of apprise and of servers can quote a token."""
+    heard = logging.handlers.BufferingHandler(1000)
+    logging.getLogger("apprise").addHandler(heard)
+    service = Apprise.instantiate(service_url(address))
+    if service is None:
+        return NOT_AN_ADDRESS
+    service.overflow_mode = OverflowMode.SPLIT
+    body = _MENTION.sub("\\g<0>\u200b", body)  # a broker's text must not ring a whole chat
+    if Apprise(service).notify(body, title, body_format=NotifyFormat.TEXT):
+        return ""
+    said = " ".join(record.getMessage() for record in heard.buffer)
+    if status := re.search(r"error=(\d{3})\b", said):
+        return f"the server answered with status {status[1]}"
+    return "the server cannot be reached, or it refused the login or the message"
+
+
+if __name__ == "__main__":
+    print(send(*json.loads(sys.stdin.buffer.read())))
