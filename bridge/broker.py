@@ -35,7 +35,7 @@ class Account:
     free_margin: float
     leverage: int
     real_money: bool  # anything but a demo or contest account
-    hedging: bool
+    hedging: bool  # positions in one symbol are independent: neither netted nor closed in turn
     forbidden: str = ""  # which switch forbids trading and how to turn it on; empty if none
 
 

@@ -74,10 +74,14 @@ class TerminalBroker(TerminalFeed):
         self._connection.ensure()
         return records.to_account(self._connection.account, self._connection.terminal)
 
+    def stay_on(self, account: Account) -> None:
+        """Refuse any other account from now on, even if the settings name none."""
+        self._connection.expected = account.login, account.server
+
     def snapshot(self, deals_since: int) -> Snapshot:
         connection = self._connection
         connection.ensure()
-        for _ in range(_SNAPSHOT_TRIES):
+        for tries_left in reversed(range(_SNAPSHOT_TRIES)):
             before = _MONEY(connection.account)
             # An order becomes a position and leaves a deal. Read in that order, a fill that
             # happens meanwhile shows twice rather than not at all.
@@ -86,14 +90,18 @@ class TerminalBroker(TerminalFeed):
             since = max(int(deals_since) - DAY, 0)
             deals = connection.read("history_deals_get", since, _END_OF_HISTORY)
             connection.check()
-            if _MONEY(connection.account) == before:  # or the deals might not explain the balance
+            account = connection.account
+            # An empty list may be a failed read. Margin is the weaker sign: orders can take some.
+            if not positions and (account["profit"] or (account["margin"] and tries_left)):
+                continue
+            if _MONEY(account) == before:  # or the deals might not explain the balance
                 return Snapshot(
-                    records.to_account(connection.account, connection.terminal),
+                    records.to_account(account, connection.terminal),
                     [records.to_position(record) for record in sorted(positions, key=_BY_TIME)],
                     [records.to_order(record) for record in working],
                     [records.to_deal(record) for record in sorted(deals, key=_BY_TIME)],
                 )
-        raise BrokerError("The account kept changing while it was read.")
+        raise BrokerError("The account's figures, positions and deals do not agree yet.")
 
     def send(self, request: Request) -> Result:
         settings = self._connection.settings

@@ -37,6 +37,7 @@ class Connection:
     def __init__(self, calls: Calls, settings: TerminalSettings, clock: Callable[[], float]):
         self.calls = calls
         self.settings = settings
+        self.expected = settings.login, settings.server
         self.epoch = 0  # changes with the connection or the account: older caches are void
         self.terminal: Record = {}  # both as of the last check
         self.account: Record = {}
@@ -138,7 +139,7 @@ class Connection:
         if found != (self.account.get("login"), self.account.get("server")):
             self.epoch += 1
         self.terminal, self.account = terminal, account
-        login, server = self.settings.login or found[0], self.settings.server or found[1]
+        login, server = self.expected[0] or found[0], self.expected[1] or found[1]
         self._on_other_account = bool(found[0]) and found != (login, server)
         if self._on_other_account:
             raise WrongAccountError(

@@ -36,7 +36,7 @@ def to_account(account: Record, terminal: Record) -> Account:
         free_margin=account["margin_free"],
         leverage=account["leverage"],
         real_money=account["trade_mode"] not in (_DEMO, _CONTEST),
-        hedging=account["margin_mode"] == _HEDGING,
+        hedging=account["margin_mode"] == _HEDGING and not account["fifo_close"],
         forbidden=switches_off(account, terminal),
     )
 

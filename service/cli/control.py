@@ -32,13 +32,11 @@ def flatten(
     wait: Annotated[float, typer.Option(min=0, help="Seconds to wait for the broker.")] = 30,
 ) -> None:
     """Close our positions and pause. Succeeds only when the broker confirms."""
-    from service.config.loading import load_trading_config
     from service.daemon import remote
 
     home = home_of(context)
-    config = load_trading_config(home)
-    name = remote.traded_symbol(home, config, symbol)
-    remote.flatten(home, config, name, wait)
+    name = remote.traded_symbol(home, symbol)
+    remote.flatten(home, name, wait)
     print(f"{name or 'Every market'} is flat and paused. `mt5pilot resume` allows entries again.")
 
 
@@ -62,11 +60,7 @@ def release(context: typer.Context, login: int) -> None:
 def _tell(home: Home, action: Literal["pause", "resume"], symbol: str | None) -> None:
     from service.daemon import remote
 
-    name = ""
-    if symbol:  # a mistake in the configuration must not stand in the way of pausing everything
-        from service.config.loading import load_config
-
-        name = remote.traded_symbol(home, load_config(home), symbol)
+    name = remote.traded_symbol(home, symbol)
     if remote.tell(home, action, name):
         print(f"{name or 'Every market'} is {action}d.")
     else:

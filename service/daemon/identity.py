@@ -18,24 +18,32 @@ def magic_of(home: Home) -> int:
     if stored and stored["home"] == here["home"]:
         return int(stored["magic"])
     magic = secrets.randbelow(2**31 - 2**20) + 2**20
+    is_copy = False
     if stored:
         original = Home(Path(str(stored["home"]))).identity
-        is_copy = original.exists() and not original.samefile(home.identity)
-        if not (is_copy and _read(original)["magic"] == stored["magic"]):
-            magic = int(stored["magic"])
+        beside = original.exists() and not original.samefile(home.identity)
+        if beside and _read(original)["magic"] == stored["magic"]:
+            is_copy = True
+        else:
+            magic, is_copy = int(stored["magic"]), bool(stored["copy"])
     draft = home.identity.with_suffix(".part")
     with draft.open("w", encoding="utf-8") as file:
-        json.dump(here | {"magic": magic}, file)
+        json.dump(here | {"magic": magic, "copy": is_copy}, file)
         file.flush()
         os.fsync(file.fileno())
     draft.replace(home.identity)
     return magic
 
 
+def began_as_copy(home: Home) -> bool:
+    return bool(_read(home.identity)["copy"])
+
+
 def _read(path: Path) -> dict[str, int | str]:
     try:
         stored = json.loads(path.read_bytes())
         known = {key: stored[key] for key in ("format", "home", "magic")}
+        known["copy"] = stored.get("copy", False)
     except (ValueError, KeyError, TypeError):
         raise InputError(
             f"{path} is damaged, so our positions cannot be told from others. "

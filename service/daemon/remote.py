@@ -1,12 +1,13 @@
 """`pause`, `resume` and `flatten`, with the daemon running or not."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from bridge.errors import BrokerError, InputError
-from service.config.schema import Config
+from service.config.loading import load_config, load_trading_config
 from service.daemon import requests
 from service.daemon.lock import BusyError, is_held
 from service.home import Home
@@ -16,12 +17,14 @@ _POLL_SECONDS = 0.1
 _TAKEN_WITHIN_SECONDS = 10
 
 
-def traded_symbol(home: Home, config: Config, name: str | None) -> str:
+def traded_symbol(home: Home, name: str | None) -> str:
     """The broker's name for what the user typed; empty for every market."""
     if not name:
         return ""
     known = {market["symbol"]: market["symbol"] for market in _status(home).get("markets", [])}
-    for market in config.markets:
+    if name in known:  # a mistake in the configuration must not stand in the way
+        return name
+    for market in load_config(home).markets:
         known[market.symbol] = known[market.traded_symbol] = market.traded_symbol
     for alias, symbol in known.items():
         if alias.upper() == name.upper():
@@ -35,33 +38,48 @@ def tell(home: Home, action: requests.Action, symbol: str) -> bool:
     return is_held(home) and _wait(lambda: not path.exists(), _TAKEN_WITHIN_SECONDS)
 
 
-def flatten(home: Home, config: Config, symbol: str, wait_seconds: float) -> None:
+def flatten(home: Home, symbol: str, wait_seconds: float) -> None:
     """Returns only once the broker has confirmed that we hold nothing."""
+    deadline, request = time.monotonic() + wait_seconds, None
+    while True:  # the daemon may end, or start, while we wait
+        if not is_held(home):
+            with suppress(BusyError):
+                return _flatten_alone(home, symbol, request, deadline - time.monotonic())
+        request = request or requests.leave(home, "flatten", symbol)
+        if _daemon_is_flat(home, request, symbol):
+            return None
+        if time.monotonic() > deadline:
+            faults = [fault["text"] for fault in _status(home).get("faults", [])]
+            raise _unconfirmed(faults, "The daemon keeps trying.")
+
+
+def _flatten_alone(home: Home, symbol: str, request: Path | None, wait_seconds: float) -> None:
     from service.daemon.run import trading
 
-    path = requests.leave(home, "flatten", symbol)
-    try:
-        with trading(home, config, exits_only=True) as trader:
+    with trading(home, load_trading_config(home), exits_only=True) as trader:
+        with suppress(OSError):  # a full disk must not bar the way out
+            request = request or requests.leave(home, "flatten", symbol)
 
-            def stepped() -> bool:
+        def stepped() -> bool:
+            trader.step()
+            session = trader.session
+            if session is None:
+                return False
+            books = session.journal.books
+            if request is None and not (books.market(symbol) if symbol else books).flatten:
+                session.controls.flatten(session.now(), symbol)
                 trader.step()
-                controls = trader.session and trader.session.controls
-                return _flat(controls.not_confirmed_flat() if controls else None, symbol)
+            return _flat(session.controls.not_confirmed_flat(), symbol)
 
-            flat = _wait(stepped, wait_seconds, 0.5)
-            faults, then = list(trader.faults.values()), "Run it again, or close by hand."
-            orphans = trader.session.orphans if trader.session else ""
-    except BusyError:
-        flat = _wait(lambda: _daemon_is_flat(home, path, symbol), wait_seconds)
-        faults = [fault["text"] for fault in _status(home).get("faults", [])]
-        then, orphans = "The daemon keeps trying.", ""
-    if not flat:
-        why = "".join(f"{fault.rstrip('.')}. " for fault in faults)
-        raise BrokerError(
-            f"The broker has not confirmed that our positions are closed. {why}{then}"
-        )
-    if orphans:
-        raise BrokerError(orphans)
+        if not _wait(stepped, wait_seconds, 0.5):
+            raise _unconfirmed(trader.faults.values(), "Run it again, or close by hand.")
+        if trader.session and trader.session.orphans:
+            raise BrokerError(trader.session.orphans)
+
+
+def _unconfirmed(faults: Iterable[str], then: str) -> BrokerError:
+    why = "".join(f"{fault.rstrip('.')}. " for fault in faults)
+    return BrokerError(f"The broker has not confirmed that our positions are closed. {why}{then}")
 
 
 def _daemon_is_flat(home: Home, request: Path, symbol: str) -> bool:

@@ -1,14 +1,16 @@
 """Durable requests to the trader. Each is an empty file, so it is whole or absent."""
 
 import os
+import re
 import time
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 from urllib.parse import quote, unquote
 
 from service.home import Home
 
 Action = Literal["pause", "resume", "flatten", "stop"]
+_NAME = re.compile(rf"\d{{20}}~({'|'.join(get_args(Action))})~(.*)")
 
 
 class Request(NamedTuple):
@@ -30,7 +32,7 @@ def leave(home: Home, action: Action, symbol: str = "") -> Path:
 
 def pending(home: Home) -> list[Request]:
     requests = []
-    for path in sorted(home.requests.glob("[0-9]*~*~*.request")):
-        _, action, symbol = path.stem.split("~", 2)
-        requests.append(Request(path, action, unquote(symbol)))
+    for path in sorted(home.requests.glob("*.request")):
+        if named := _NAME.fullmatch(path.stem):
+            requests.append(Request(path, named[1], unquote(named[2])))
     return requests

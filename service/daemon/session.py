@@ -3,7 +3,8 @@
 import sqlite3
 from collections import deque
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
+from math import inf
 
 from bridge.broker import Account, Broker
 from bridge.clock import Zone
@@ -17,18 +18,23 @@ from service.config.schema import Config
 from service.daemon import accounts, requests
 from service.daemon.advisor import LiveAdvisor, NoAdvisor, Stream
 from service.daemon.calendar import WatchedCalendar
-from service.daemon.identity import magic_of
+from service.daemon.identity import began_as_copy, magic_of
 from service.daemon.lessons import Lessons
 from service.engine.advice import Advisor
 from service.engine.controls import Controls
 from service.engine.cycle import Engine
 from service.home import Home
-from service.journal.database import open_journal, storage_error
+from service.journal.database import is_passing, open_journal, storage_error
 from service.journal.durable import DurableJournal, UnusableJournal
 from service.journal.memory import Event, Journal, StorageError
 from service.pricing import atr_of
 from service.risk.schedule import Schedule
 from service.roster import Roster
+
+# A call that stalled leaves the quotes, the account and the user's requests out of date. The cycle
+# then starts again before any entry, but not for ever, or a slow terminal would never trade.
+_PATIENCE_SECONDS = (5, 5, inf)
+_REOPEN_SECONDS = 30
 
 
 class Session:
@@ -51,16 +57,20 @@ class Session:
         self._home, self._config, self._zone = home, config, Zone(config.zone_name)
         self.now: Callable[[], int] = lambda: self._zone.from_utc(clock())
         self.terminal_account = account = terminal.account()
+        terminal.stay_on(account)
         self.key = accounts.account_key(config.mode, account)
         self.streams: list[Stream] = []
         self.lessons: Lessons | None = None
         self.requests_taken: deque[str] = deque(maxlen=100)
         self.orphans = ""
+        self._failed_to_open_at: int | None = None
         self._calendar = WatchedCalendar(home, config.hours)
+        with suppress(OSError):  # now, as a full disk may take an empty file but no folder
+            home.requests.mkdir(exist_ok=True)
         with ExitStack() as stack:
             db, self.journal = self._open_journal(stack, account)
             self.journal.listener = listener
-            magic = magic_of(home)
+            magic = self._take_magic()
             broker = terminal if config.mode == "live" else self._paper(stack, terminal, account)
             if db:
                 self.orphans = accounts.orphans(db, self.key, terminal, self.now(), magic)
@@ -86,17 +96,41 @@ class Session:
             for symbol, desk in self.engine.desks.items():
                 desk.schedule = self._schedule(symbol)
         self._watch_calendar(now)
-        waiting = [r for r in requests.pending(self._home) if r.action != "stop"]
-        for request in waiting:
-            if request.path.name not in self.requests_taken:
-                self.requests_taken.append(request.path.name)
-                getattr(self.controls, request.action)(now, request.symbol)
-        read = self.engine.cycle()
-        if ("", "storage") not in journal.faults:
-            for request in waiting:
-                request.path.unlink(missing_ok=True)
+        for patience in _PATIENCE_SECONDS:
+            taken = self._take_requests()
+            read = self.engine.cycle(patience)
+            if not self.engine.put_off:
+                break
+        for request in taken if ("", "storage") not in journal.faults else ():
+            with suppress(OSError):  # on Windows, while another program has it open
+                request.path.unlink()
         self._tend_learner(now)
         return read
+
+    def journal_is_back(self) -> bool:
+        """Whether a journal that could not be opened, as on a full disk, now can be."""
+        failed_at, now = self._failed_to_open_at, self.now()
+        if failed_at is None or abs(now - failed_at) < _REOPEN_SECONDS:
+            return False
+        self._failed_to_open_at = now
+        try:
+            open_journal(self._home.journal).close()
+        except StorageError:
+            return False
+        self.journal.fault(now, "", "storage", "")
+        return True
+
+    def _take_requests(self) -> list[requests.Request]:
+        """Each counts once: a `resume` that is repeated after a crash could lift a newer pause."""
+        books = self.journal.books
+        waiting = [r for r in requests.pending(self._home) if r.action != "stop"]
+        for request in waiting:
+            if request.path.name not in books.requests_taken:
+                getattr(self.controls, request.action)(self.now(), request.symbol)
+            if request.path.name not in self.requests_taken:
+                self.requests_taken.append(request.path.name)
+        books.requests_taken = [request.path.name for request in waiting]
+        return waiting
 
     def _tend_learner(self, now: int) -> None:
         try:
@@ -125,7 +159,19 @@ class Session:
             db = stack.enter_context(closing(open_journal(path, check=True)))
             return db, DurableJournal(db, path, self.key, account.currency)
         except StorageError as error:
+            if is_passing(error.__cause__):
+                self._failed_to_open_at = self.now()
             return None, UnusableJournal(error)
+
+    def _take_magic(self) -> int:
+        """A copied home knows the original's live positions, and must leave them to it."""
+        books, magic = self.journal.books, magic_of(self._home)
+        if books.magic != magic and self._config.mode == "live" and began_as_copy(self._home):
+            books.trades.clear()
+            for market in books.markets.values():
+                market.entry = None
+        books.magic = magic
+        return magic
 
     def _check_account(self, db: sqlite3.Connection, account: Account) -> None:
         config = self._config

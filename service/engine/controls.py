@@ -1,7 +1,7 @@
 """What the user can tell a running engine: pause, resume and flatten."""
 
 from service.engine.cycle import Engine
-from service.engine.exits import own_lots
+from service.engine.netting import own_lots
 from service.journal.books import Backoff
 from service.journal.memory import Journal
 
@@ -33,8 +33,7 @@ class Controls:
             books.total_halt = ""
         for name in self._symbols(symbol):
             books.market(name).paused, books.market(name).flatten = "", False
-            if self._engine.view:
-                self._engine.reconciler.accept_broker_positions(self._engine.view, name)
+            self._engine.reconciler.waive_missing_deals(now, name)
         self._journal.note(now, "recovery", symbol, "resumed", "resumed by `mt5pilot resume`")
 
     def not_confirmed_flat(self) -> list[str] | None:
@@ -46,10 +45,7 @@ class Controls:
             symbol
             for symbol, holdings in view.symbols.items()
             if holdings.unsettled
-            or any(
-                not (trade := books.trades[p.id]).shared or own_lots(p, trade, 0.0)
-                for p in holdings.positions
-            )
+            or any(own_lots(p, books.trades[p.id], None) for p in holdings.positions)
         ]
 
     def _symbols(self, symbol: str) -> list[str]:

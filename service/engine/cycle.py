@@ -5,6 +5,7 @@ cycle and a backtest is the same cycles without the waiting.
 """
 
 from collections.abc import Callable
+from math import inf
 
 from bridge.broker import Broker, Quote
 from bridge.clock import Zone
@@ -14,9 +15,10 @@ from service.engine.advice import Advisor, NoAdviceError, decide
 from service.engine.desk import Desk
 from service.engine.entries import Entries
 from service.engine.exits import Exits
-from service.engine.reconcile import Reconciler, View
+from service.engine.reconcile import Reconciler
 from service.engine.sender import Sender
 from service.engine.ticks import TickWatch
+from service.engine.view import View
 from service.journal.memory import Journal
 from service.risk.entry import EntryPlanner
 from service.risk.loss_limits import LossLimits
@@ -54,12 +56,13 @@ class Engine:
             if symbol not in self.desks:
                 self._open_desk(symbol)
         self.view: View | None = None  # of the last cycle, if it could read the account
+        self.put_off = False  # an entry, as the last cycle had taken too long
 
-    def cycle(self) -> bool:
-        """Whether the account could be read."""
-        now = self._clock()
+    def cycle(self, patience_seconds: float = inf) -> bool:
+        """Whether the account could be read. No entry rests on reads older than the patience."""
+        now, self.put_off = self._clock(), False
         try:
-            self._trade(now)
+            self._trade(now, now + patience_seconds)
         except BrokerError as error:
             self.view = None
             self._journal.fault(now, "", "connection", f"no trading: {error}")
@@ -68,20 +71,25 @@ class Engine:
         self._journal.try_commit(now)
         return self.view is not None
 
-    def _trade(self, now: int) -> None:
+    def _trade(self, now: int, entries_until: float) -> None:
         desks = self._read_quotes(now)
         view = self._read_account(now)
-        for desk in desks:
-            self._guarded("decision", self._decide, now, desk, view)
-        for symbol, holdings in list(view.symbols.items()):
-            if holdings.positions or holdings.orders:
-                desk = self.desks.get(symbol) or self._open_desk(symbol)
-                self._guarded("exit", self._exit, now, desk, view)
+        if view.positions and self._must_get_out():  # before bars, which can take minutes to come
+            self._exit_all(now, view)
+            if self._sender.changed:
+                view = self._read_account(now)
+        try:
+            for desk in desks:
+                self._guarded("decision", self._decide, now, desk, view)
+        finally:  # whatever is wrong with a model, positions are looked after
+            self._exit_all(now, view)
         for desk in desks:
             if self._wants_entry(desk):
                 if self._sender.changed:
                     view = self._read_account(now)
-                self._guarded("entry", self._entries.run, now, desk, view)
+                self.put_off = self._clock() > entries_until
+                if not self.put_off:
+                    self._guarded("entry", self._entries.run, now, desk, view)
         if self._sender.changed:
             view = self._read_account(now)
         self._journal.mark(now, view.account, view.positions)
@@ -106,7 +114,9 @@ class Engine:
         self.ticks.see(now, quotes)
         self._journal.fault(now, "", "clock", self.ticks.wrong_zone)
         for desk in desks:
-            desk.quote_is_old = self.ticks.is_old(now, desk.quote)
+            was_old, desk.quote_is_old = desk.quote_is_old, self.ticks.is_old(now, desk.quote)
+            if was_old and not desk.quote_is_old:  # a close has waited for the market to open
+                desk.state.closing.retry_at = 0
             desk.window = desk.schedule.window(desk.quote.time)
         return desks
 
@@ -124,7 +134,9 @@ class Engine:
             self.reconciler.count_quiet(now, view, quote, desk.symbol)
         if market is None:
             return
-        held = holdings.positions[0].side if holdings.positions and not holdings.shared else 0
+        held = holdings.unseen_side
+        if holdings.positions and not self._books.trades[holdings.positions[0].id].others:
+            held = holdings.positions[0].side
         last = state.decision
         if last and last.timeframe != market.timeframe:
             last = None
@@ -140,6 +152,18 @@ class Engine:
         if last:
             desk.wanted = (last.target > 0) - (last.target < 0)
             last.spent |= desk.wanted == held
+
+    def _must_get_out(self) -> bool:
+        books = self._books
+        if books.flatten or books.daily_halt or books.total_halt:
+            return True
+        return any(market.flatten for market in books.markets.values())
+
+    def _exit_all(self, now: int, view: View) -> None:
+        for symbol, holdings in list(view.symbols.items()):
+            if holdings.positions or holdings.orders:
+                desk = self.desks.get(symbol) or self._open_desk(symbol)
+                self._guarded("exit", self._exit, now, desk, view)
 
     def _exit(self, now: int, desk: Desk, view: View) -> None:
         self._exits.run(now, desk, view.of(desk.symbol), view.account.hedging)
@@ -166,15 +190,26 @@ class Engine:
         journal.fault(now, "", "forbidden", view.account.forbidden)
         for symbol, desk in list(self.desks.items()):
             holdings = view.of(symbol)
-            shared = "someone else trades it on this netting account, so it is left alone"
+            shared = "someone else trades it on a netting or FIFO account, so it is left alone"
             journal.fault(now, symbol, "shared", shared if holdings.shared else "")
             if not (holdings.positions or holdings.unsettled):
-                journal.fault(now, symbol, "unconfirmed", "")
+                if journal.faults:
+                    self._clear_faults(now, desk)
                 if desk.market is None:
                     del self.desks[symbol]
         for symbol, holdings in view.symbols.items():
             if holdings.unsettled and symbol not in self.desks:
                 self._open_desk(symbol)
+
+    def _clear_faults(self, now: int, desk: Desk) -> None:
+        """Of steps that no longer run for a market that holds nothing, and so cannot end them."""
+        codes = ["unconfirmed", "exit"]
+        if not self._wants_entry(desk):
+            codes.append("entry")
+        if desk.market is None:
+            codes += ["quote", "shared"]
+        for code in codes:
+            self._journal.fault(now, desk.symbol, code, "")
 
     def _open_desk(self, symbol: str) -> Desk:
         state = self._books.market(symbol)

@@ -4,9 +4,9 @@ from bridge.broker import Outcome
 from service.config.schema import Config, Market
 from service.engine.advice import Advisor
 from service.engine.desk import Desk
-from service.engine.reconcile import View
 from service.engine.sender import Sender
 from service.engine.ticks import TickWatch
+from service.engine.view import View
 from service.journal.books import Decision
 from service.journal.memory import Journal
 from service.risk.entry import EntryPlanner
@@ -47,8 +47,9 @@ class Entries:
             self._not_now(desk, market, decision)
             or self._not_on_this_account(market, view)
             or self._not_in_this_market(desk, view)
+            or self._risk_is_unknown(view)
         )
-        if refusal is None and now >= state.opening.retry_at:
+        if refusal is None and not state.opening.holds(now):
             refusal = self._enter(now, desk, market, decision, view)
         if refusal is None:
             return
@@ -113,9 +114,15 @@ class Entries:
             return Refusal("unproven_model", text)
         if self._sender.cap_reached:
             return Refusal("request_cap", "today's limits.max_requests_per_day is used up")
+        return None
+
+    def _risk_is_unknown(self, view: View) -> Refusal | None:
         for position in view.positions:
-            if not position.stop and not books.trades[position.id].shared:
+            if not position.stop and not self._books.trades[position.id].others:
                 return Refusal("stop_missing", f"the position in {position.symbol} has no stop")
+        for symbol, holdings in view.symbols.items():
+            if holdings.unseen_side:
+                return Refusal("unsettled", f"no deal tells yet what became of {symbol}")
         return None
 
     def _not_in_this_market(self, desk: Desk, view: View) -> Refusal | None:
@@ -123,7 +130,7 @@ class Entries:
         if paused := state.paused or self._books.paused:
             return Refusal("paused", f"paused: {paused}")
         if holdings.shared:
-            return Refusal("shared", "someone else trades this symbol on this netting account")
+            return Refusal("shared", "someone else trades this symbol on a netting or FIFO account")
         if holdings.unsettled or holdings.positions:
             return Refusal("unsettled", "an earlier order or position is not settled yet")
         if desk.wanted == state.stopped_side:

@@ -2,14 +2,17 @@
 
 from bridge.broker import Broker, Outcome, Position
 from service.engine.desk import Desk
-from service.engine.reconcile import Holdings
+from service.engine.netting import in_doubt, own_lots
 from service.engine.sender import Sender
+from service.engine.view import Holdings
 from service.journal.books import LOT_NOISE, Trade
 from service.journal.memory import Journal
 from service.risk.stops import can_stand, tighter, trailed
 
 # A stop that the broker keeps refusing is no stop: after this many tries the position is closed.
 _STOP_ATTEMPTS = 3
+# On a hedging account a close names its position, so a second one cannot open anything.
+_FORCED_CLOSE_AGAIN_SECONDS = 15
 
 
 class Exits:
@@ -21,24 +24,26 @@ class Exits:
         books, state = self._books, desk.state
         flatten = "flatten" if state.flatten or books.flatten else ""
         forced = books.total_halt or books.daily_halt or flatten
-        for order in holdings.orders:
-            unwanted = forced or self._order_is_unwanted(desk, holdings, order.side)
-            if order.is_limit and unwanted and now >= state.closing.retry_at:
+        due = not state.closing.holds(now)  # asked once, so that no failing request starves another
+        for order in holdings.orders if due else ():
+            if order.is_limit and (forced or self._order_is_unwanted(desk, holdings, order.side)):
                 self._sender.cancel(now, order)
         held = {1: 0.0, -1: 0.0}
         for position in holdings.positions:
             held[position.side] += position.lots
         for position in holdings.positions:  # oldest first, as FIFO accounts demand
             trade = books.trades[position.id]
-            surplus = held[position.side] - state.lots if state.lots else 0.0
-            # On a netting account, volume that no deal explains yet may be someone else's.
-            alone = trade.shared or (not hedging and trade.mismatch_since and surplus > LOT_NOISE)
+            alone = trade.others or (not hedging and in_doubt(now, position, trade, state.entry))
             if alone:
-                lots, why = own_lots(position, trade, state.lots) if forced else 0.0, forced
+                lots, why = own_lots(position, trade, state.entry) if forced else 0.0, forced
             else:
+                surplus = held[position.side] - state.lots if state.lots else 0.0
                 lots, why = self._lots_to_close(desk, position, forced, surplus)
             held[position.side] -= lots
-            if lots and not trade.closing and now >= state.closing.retry_at:
+            closing = trade.closing
+            if closing and forced and hedging and not holdings.orders:
+                closing = closing if now - closing.time < _FORCED_CLOSE_AGAIN_SECONDS else None
+            if lots and due and not closing:
                 self._sender.close(now, position, lots, desk.quote, why)
             if not (alone or (trade.closing and trade.closing.state == "accepted")):
                 self._keep_stop(now, desk, position, trade)
@@ -50,6 +55,7 @@ class Exits:
             entry is None
             or desk.quote.time >= entry.expires
             or desk.wanted not in (None, side)
+            or side == state.stopped_side
             or (desk.window and desk.window.code != "rollover")
             or holdings.shared
             or state.paused
@@ -83,7 +89,7 @@ class Exits:
         if stop != trade.stop:
             backoff.failures = backoff.retry_at = 0
         trade.stop = stop
-        if desk.quote_is_old or now < backoff.retry_at:
+        if desk.quote_is_old or backoff.holds(now):
             return
         symbol = self._broker.symbol(desk.symbol)
         if not stop and decision and desk.market:
@@ -91,6 +97,7 @@ class Exits:
         if not position.stop or abs(stop - position.stop) > symbol.tick_size / 2:
             self._restore_stop(now, desk, position, trade, stop)
             return
+        trade.stop_tries = 0
         waiting = (desk.window and desk.window.holds_exits) or self._sender.cap_reached
         level = trailed(position, decision, symbol, desk.quote) if decision and not waiting else 0
         if level and side * (level - stop) > symbol.tick_size / 2:
@@ -103,25 +110,19 @@ class Exits:
     ) -> None:
         symbol, quote, side = self._broker.symbol(desk.symbol), desk.quote, position.side
         state = desk.state
-        if stop and can_stand(stop, side, symbol, quote):
+        possible = stop and can_stand(stop, side, symbol, quote)
+        tried_enough = trade.stop_tries >= _STOP_ATTEMPTS
+        if possible:
             # A target that the price has passed would get the whole request refused.
             target = trade.target if can_stand(trade.target, -side, symbol, quote) else 0.0
             result = self._sender.protect(now, position, stop, target)
+            trade.stop_tries += result.outcome in (Outcome.ACCEPTED, Outcome.REFUSED)
             if result.outcome is Outcome.ACCEPTED:
                 text = f"the stop was missing or loosened, and is back at {stop:g}"
                 self._journal.note(now, "note", desk.symbol, "stop_restored", text)
             else:
                 text = f"the stop could not be restored: {result.detail}"
                 self._journal.note(now, "fault", desk.symbol, "stop_missing", text)
-            answered = result.outcome in (Outcome.ACCEPTED, Outcome.REFUSED)
-            if not answered or trade.protecting.failures <= _STOP_ATTEMPTS:
-                return
-        if not trade.closing and now >= state.closing.retry_at:
+        if (not possible or tried_enough) and not (trade.closing or state.closing.holds(now)):
             state.stopped_side = side
             self._sender.close(now, position, position.lots, quote, "its stop cannot be placed")
-
-
-def own_lots(position: Position, trade: Trade, intended: float) -> float:
-    """Our part of a netted position."""
-    ours = position.side * trade.own_lots if trade.shared else intended
-    return max(0.0, round(min(position.lots, ours), 8))

@@ -4,10 +4,10 @@ A market is settled when no intent is outstanding and each trade's deals add up 
 broker's position. Only a settled market takes an entry.
 """
 
-from dataclasses import dataclass, field
-
 from bridge.bars import MINUTE
-from bridge.broker import Account, Deal, DealKind, DealReason, Order, Position, Quote, Snapshot
+from bridge.broker import Deal, DealKind, DealReason, Quote, Snapshot
+from service.engine.netting import lots_of_others
+from service.engine.view import Holdings, View
 from service.journal.books import LOT_NOISE, Intent, Trade
 from service.journal.memory import Journal
 
@@ -16,29 +16,6 @@ _WRITE_OFF_ENTRY_SECONDS = 5 * MINUTE
 _WRITE_OFF_EXIT_SECONDS = 2 * MINUTE
 _MOST_PER_READ_SECONDS = MINUTE  # so that no single read writes anything off
 _MISMATCH_ALERT_SECONDS = 5 * MINUTE
-
-
-@dataclass(slots=True)
-class Holdings:
-    """One symbol, as the last snapshot showed it."""
-
-    positions: list[Position] = field(default_factory=list)  # ours, oldest first
-    orders: list[Order] = field(default_factory=list)  # ours
-    shared: bool = False  # netting: someone else trades it too
-    unsettled: bool = False
-
-
-@dataclass(slots=True)
-class View:
-    account: Account
-    positions: list[Position]  # ours
-    symbols: dict[str, Holdings]
-    new_deals: list[Deal]  # anyone's
-
-    def of(self, symbol: str) -> Holdings:
-        if symbol not in self.symbols:
-            self.symbols[symbol] = Holdings()
-        return self.symbols[symbol]
 
 
 class Reconciler:
@@ -55,8 +32,8 @@ class Reconciler:
         self._sort_out(snapshot, view)
         for deal in snapshot.deals:
             trade = books.trades.get(deal.position_id)
-            if trade and deal.side and deal.ticket not in trade.tickets:
-                self._apply(deal, trade, account, deal.ticket in new)
+            if trade and deal.side and deal.ticket not in trade.deals:
+                self._apply(deal, trade, deal.ticket in new)
         books.deals_since = now
         for position_id, trade in list(books.trades.items()):
             self._compare(now, position_id, trade, view.of(trade.symbol))
@@ -73,34 +50,36 @@ class Reconciler:
         traced = any(t.mismatch_since for t in self._books.trades.values() if t.symbol == symbol)
         if (entry := market.entry) and not traced and self._quiet(entry, quote, holdings):
             market.entry = self._write_off(now, entry)
-        for trade in self._books.trades.values():
-            closing = trade.closing
-            if closing and trade.symbol == symbol and self._quiet(closing, quote, holdings):
-                trade.closing = self._write_off(now, closing)
+        for position in holdings.positions:
+            trade = self._books.trades[position.id]
+            if trade.closing and self._quiet(trade.closing, quote, holdings):
+                trade.closing = self._write_off(now, trade.closing)
 
-    def accept_broker_positions(self, view: View, symbol: str) -> None:
+    def waive_missing_deals(self, now: int, symbol: str) -> None:
         """For `resume`: stop waiting for deals that the history never showed."""
-        held = {p.id: p.side * p.lots for p in view.of(symbol).positions}
-        for position_id, trade in self._books.trades.items():
-            if trade.symbol == symbol and (symbol, "books") in self._journal.faults:
-                trade.lots = held.get(position_id, 0.0)
-                trade.tickets.append(0)
+        for trade in self._books.trades.values():
+            if trade.symbol == symbol and trade.mismatch_since:
+                trade.waived = now - trade.mismatch_since > _MISMATCH_ALERT_SECONDS
 
     def _book(self, deals: list[Deal]) -> dict[int, Deal]:
-        new = {}
+        books, new = self._books, {}
         for deal in deals:
-            if self._journal.book(deal):
-                new[deal.ticket] = deal
-                ours = deal.side and deal.magic == self._magic
-                if ours and deal.position_id not in self._books.trades:
-                    self._adopt(deal.position_id, deal.symbol, deal.time)
+            if not self._journal.book(deal):
+                continue
+            new[deal.ticket] = deal
+            if not deal.side or deal.magic != self._magic or deal.position_id in books.trades:
+                continue
+            # A lone exit ends a trade that these books never knew, unless it netted off an entry.
+            entry = books.market(deal.symbol).entry
+            if deal.kind is not DealKind.OUT or (entry and entry.side == deal.side):
+                self._adopt(deal.position_id, deal.symbol, deal.side, deal.time)
         return new
 
     def _sort_out(self, snapshot: Snapshot, view: View) -> None:
         books, account = self._books, snapshot.account
         for position in snapshot.positions:
             if position.magic == self._magic and position.id not in books.trades:
-                self._adopt(position.id, position.symbol, position.time)
+                self._adopt(position.id, position.symbol, position.side, position.time)
             if position.id in books.trades:
                 view.positions.append(position)
                 view.of(position.symbol).positions.append(position)
@@ -114,40 +93,51 @@ class Reconciler:
             elif not account.hedging:
                 view.of(order.symbol).shared = True
 
-    def _adopt(self, position_id: int, symbol: str, time: int) -> None:
+    def _adopt(self, position_id: int, symbol: str, side: int, time: int) -> None:
         trade = self._books.trades[position_id] = Trade(symbol, time)
-        if entry := self._books.market(symbol).entry:
+        entry = self._books.market(symbol).entry
+        if entry and entry.side == side:
             trade.stop, trade.target = entry.stop, entry.target
 
-    def _apply(self, deal: Deal, trade: Trade, account: Account, is_new: bool) -> None:
-        journal, market = self._journal, self._books.market(trade.symbol)
-        trade.tickets.append(deal.ticket)
-        trade.lots += deal.side * deal.lots
-        reason, symbol = deal.reason, trade.symbol
+    def _apply(self, deal: Deal, trade: Trade, is_new: bool) -> None:
+        reason, lots, others = deal.reason, deal.side * deal.lots, trade.others
+        trade.lots += lots
+        trade.deals[deal.ticket] = 0.0 if reason is DealReason.SERVER else lots
         if reason is DealReason.SERVER:
             return
-        sent_by_us = deal.magic == self._magic and reason is DealReason.PROGRAM
-        if sent_by_us or (deal.kind is DealKind.IN and deal.magic == self._magic):
-            trade.own_lots += deal.side * deal.lots
-            for intent in (trade.closing, market.entry) if is_new else ():
-                if intent and intent.side == deal.side and intent.order in (0, deal.order):
-                    intent.filled += deal.lots
-                    intent.order = deal.order
-                    break
-        elif deal.kind is not DealKind.OUT:
-            trade.shared = not account.hedging
-            return
+        if deal.kind is DealKind.REVERSAL:  # the levels were the other side's
+            trade.stop = trade.target = 0.0
+        if deal.magic == self._magic and (reason is DealReason.PROGRAM or deal.kind is DealKind.IN):
+            if is_new:
+                self._credit(deal, trade)
         elif reason in (DealReason.STOP, DealReason.STOP_OUT):
-            market.stopped_side = -deal.side
-        elif reason is not DealReason.TARGET and not trade.shared and not market.paused:
-            market.paused = "its position was closed by hand"
-            text = f"paused: {market.paused}. `mt5pilot resume {symbol}` allows entries again"
-            journal.note(deal.time, "pause", symbol, "closed_by_hand", text)
-        elif trade.shared and reason is not DealReason.TARGET:
-            trade.shared = abs(trade.lots - trade.own_lots) > LOT_NOISE
-            return
+            self._books.market(trade.symbol).stopped_side = -deal.side
+        elif reason is not DealReason.TARGET:
+            trade.foreign[deal.ticket] = deal.kind.value
+            trade.others = lots_of_others(trade)
+            if deal.kind is DealKind.IN or deal.lots <= others + LOT_NOISE:
+                return
+            self._pause_for_hand(deal)
+        if trade.foreign:
+            trade.others = lots_of_others(trade)
         if is_new:
-            journal.note_fill(deal)
+            self._journal.note_fill(deal)
+
+    def _credit(self, deal: Deal, trade: Trade) -> None:
+        """Count a deal of ours towards the intent that it answers."""
+        closing = trade.closing if deal.kind is DealKind.OUT else None
+        for intent in (closing, self._books.market(trade.symbol).entry):
+            if intent and intent.side == deal.side and intent.order in (0, deal.order):
+                intent.filled += deal.lots
+                intent.order = deal.order
+                return
+
+    def _pause_for_hand(self, deal: Deal) -> None:
+        market = self._books.market(deal.symbol)
+        if not market.paused:
+            market.paused = "its position was closed by hand"
+            text = f"paused: {market.paused}. `mt5pilot resume {deal.symbol}` allows entries again"
+            self._journal.note(deal.time, "pause", deal.symbol, "closed_by_hand", text)
 
     def _compare(self, now: int, position_id: int, trade: Trade, holdings: Holdings) -> None:
         books, lots = self._books, 0.0
@@ -155,17 +145,13 @@ class Reconciler:
             if position.id == position_id:
                 lots = position.side * position.lots
                 trade.opened = min(trade.opened, position.time)
-        holdings.shared |= trade.shared
-        if abs(trade.lots - lots) > LOT_NOISE or not trade.tickets:
-            trade.mismatch_since = trade.mismatch_since or now
-            holdings.unsettled = True
-            books.deals_since = min(books.deals_since, trade.opened)
-            if now - trade.mismatch_since > _MISMATCH_ALERT_SECONDS:
-                text = (
-                    f"position {position_id} has {lots:g} lots, but its deals add up to "
-                    f"{trade.lots:g}. No entries until they agree, or until `mt5pilot resume`"
-                )
-                self._journal.fault(now, trade.symbol, "books", text)
+        if trade.waived:
+            trade.deals[0] = trade.deals.get(0, 0.0) + lots - trade.lots
+            trade.lots, trade.waived = lots, False
+        if trade.others:
+            holdings.shared = True
+        if abs(trade.lots - lots) > LOT_NOISE or not trade.deals:
+            self._disagree(now, position_id, trade, holdings, lots)
             return
         if trade.mismatch_since:
             trade.mismatch_since = 0
@@ -176,6 +162,21 @@ class Reconciler:
             trade.closing = None
         if not lots:
             del books.trades[position_id]
+
+    def _disagree(
+        self, now: int, position_id: int, trade: Trade, holdings: Holdings, lots: float
+    ) -> None:
+        trade.mismatch_since = trade.mismatch_since or now
+        holdings.unsettled = True
+        if not lots and abs(trade.lots) > trade.others + LOT_NOISE:
+            holdings.unseen_side = 1 if trade.lots > 0 else -1
+        self._books.deals_since = min(self._books.deals_since, trade.opened)
+        if now - trade.mismatch_since > _MISMATCH_ALERT_SECONDS:
+            text = (
+                f"position {position_id} has {lots:g} lots, but its deals add up to "
+                f"{trade.lots:g}. No entries until they agree, or until `mt5pilot resume`"
+            )
+            self._journal.fault(now, trade.symbol, "books", text)
 
     def _still_outstanding(self, intent: Intent, holdings: Holdings) -> bool:
         if intent.filled and (intent.filled >= intent.lots - LOT_NOISE or not holdings.orders):

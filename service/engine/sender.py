@@ -14,7 +14,7 @@ from bridge.broker import (
     Request,
     Result,
 )
-from service.journal.books import Backoff, Intent
+from service.journal.books import LONGEST_BACKOFF_SECONDS, Backoff, Intent
 from service.journal.memory import Journal
 
 _MAY_HAVE_EXECUTED = (Outcome.ACCEPTED, Outcome.UNKNOWN)
@@ -56,6 +56,9 @@ class Sender:
 
     def close(self, now: int, position: Position, lots: float, quote: Quote, why: str) -> None:
         symbol, trade = position.symbol, self._books.trades[position.id]
+        if trade.closing:  # a forced close has overtaken it
+            trade.closing.state = "written_off"
+            self._journal.intents.append(trade.closing)
         intent = trade.closing = self._intend(now, symbol, "close", -position.side, lots, quote)
         intent.detail = why
         self._journal.try_commit(now)  # a full disk must not bar the way out
@@ -75,7 +78,9 @@ class Sender:
         market = self._books.markets[order.symbol]
         result = self._send(now, Cancel(order), market.closing)
         entry = market.entry
-        if result.outcome is Outcome.ACCEPTED and entry and entry.order == order.ticket:
+        # An entry whose answer was lost has no ticket, and is known by its stop.
+        ours = entry and (entry.order == order.ticket if entry.order else entry.stop == order.stop)
+        if result.outcome is Outcome.ACCEPTED and entry and ours:
             entry.state, market.entry = "cancelled", None
             self._journal.intents.append(entry)
         self._report(now, order.symbol, "cancel", result)
@@ -106,7 +111,8 @@ class Sender:
             return
         # A long outage, or a weekend, must not use up the broker's allowance of requests.
         sparing = self._books.requests_today > self._daily_cap / 2 or backoff.failures > 60
-        backoff.retry_at = now + min(2 ** min(backoff.failures, 9), 5 * MINUTE if sparing else 30)
+        longest = LONGEST_BACKOFF_SECONDS if sparing else 30
+        backoff.retry_at = now + min(2 ** min(backoff.failures, 9), longest)
 
     def _record(self, intent: Intent, result: Result) -> bool:
         """Whether the intent stays outstanding."""
@@ -120,7 +126,8 @@ class Sender:
 
     def _report(self, now: int, symbol: str, verb: str, result: Result) -> None:
         """Every failure is noted, so that the alerts go on for as long as the trying does."""
-        self._journal.faults.pop((symbol, "unconfirmed"), None)
+        text = ""
         if result.outcome not in (Outcome.ACCEPTED, Outcome.MOVED):
+            self._journal.faults.pop((symbol, "unconfirmed"), None)
             text = f"a {verb} is not confirmed ({result.detail}); it will be tried again"
-            self._journal.fault(now, symbol, "unconfirmed", text)
+        self._journal.fault(now, symbol, "unconfirmed", text)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 # Volumes are equal when they differ by less than this.
 LOT_NOISE = 1e-7
+LONGEST_BACKOFF_SECONDS = 300
 
 
 @dataclass(slots=True)
@@ -35,6 +36,10 @@ class Backoff:
     failures: int = 0
     retry_at: int = 0
 
+    def holds(self, now: int) -> bool:
+        """A clock that was set back does not prolong the wait."""
+        return now < self.retry_at <= now + LONGEST_BACKOFF_SECONDS
+
 
 @dataclass(slots=True)
 class Trade:
@@ -45,11 +50,13 @@ class Trade:
     stop: float = 0.0
     target: float = 0.0
     lots: float = 0.0
-    own_lots: float = 0.0  # of `lots`, what our own deals added
-    tickets: list[int] = field(default_factory=list)
-    shared: bool = False  # netting: someone else has added to it
+    deals: dict[int, float] = field(default_factory=dict)  # lots by ticket
+    foreign: dict[int, str] = field(default_factory=dict)  # the kind of each deal by someone else
+    others: float = 0.0  # netting: the lots, unsigned, that are someone else's
     mismatch_since: int = 0  # since when its deals and the broker's position have disagreed
+    waived: bool = False  # by `resume`: the position counts, whatever the deals say
     closing: Intent | None = None
+    stop_tries: int = 0  # that the broker answered, since the stop was last seen in place
     protecting: Backoff = field(default_factory=Backoff)
 
 
@@ -106,6 +113,8 @@ class Anchors:
 @dataclass(slots=True)
 class Books:
     opened: int = 0
+    magic: int = 0
+    requests_taken: list[str] = field(default_factory=list)  # whose files may still exist
     deals_since: int = 0
     last_intent: int = 0
     requests_today: int = 0

@@ -155,12 +155,13 @@ class Books:
         move = sign(position) * (price - position["price_open"])
         return self.value(position["symbol"], position["volume"], move, price)
 
-    def equity(self):
-        floating = sum(self.floating(p) + p["swap"] for p in self.positions.values())
+    def equity(self, held=None):
+        held = self.positions.values() if held is None else held
+        floating = sum(self.floating(p) + p["swap"] for p in held)
         return round(self.info["balance"] + self.info["credit"] + floating, 2)
 
-    def margin(self):
-        held = self.positions.values()
+    def margin(self, held=None):
+        held = self.positions.values() if held is None else held
         return sum(self.margin_for(p["symbol"], p["volume"], p["price_open"]) for p in held)
 
     # Execution

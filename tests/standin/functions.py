@@ -35,7 +35,8 @@ def terminal_info(terminal):
 
 def account_info(terminal):
     books = terminal.account
-    equity, margin = books.equity(), books.margin()
+    known = _shown(terminal, books.positions.values(), {})
+    equity, margin = books.equity(known), books.margin(known)
     profit = round(equity - books.info["balance"] - books.info["credit"], 2)
     figures = {"equity": equity, "margin": margin, "margin_free": round(equity - margin, 2)}
     return books.info | figures | {"profit": profit}

@@ -1,0 +1,29 @@
+"""The account as the last snapshot showed it, sorted into what is ours."""
+
+from dataclasses import dataclass, field
+
+from bridge.broker import Account, Deal, Order, Position
+
+
+@dataclass(slots=True)
+class Holdings:
+    """One symbol."""
+
+    positions: list[Position] = field(default_factory=list)  # ours, oldest first
+    orders: list[Order] = field(default_factory=list)  # ours
+    shared: bool = False  # netting: someone else trades it too
+    unsettled: bool = False
+    unseen_side: int = 0  # of a position that the read lacks, though no deal has closed it
+
+
+@dataclass(slots=True)
+class View:
+    account: Account
+    positions: list[Position]  # ours
+    symbols: dict[str, Holdings]
+    new_deals: list[Deal]  # anyone's
+
+    def of(self, symbol: str) -> Holdings:
+        if symbol not in self.symbols:
+            self.symbols[symbol] = Holdings()
+        return self.symbols[symbol]
