@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from bridge.bars import DAY, TIMEFRAMES, Bars
 from bridge.clock import USUAL_SERVER_ZONE, Zone
@@ -61,7 +62,8 @@ def read_bars(
 
 def _read(path: Path, wanted: str | None, stated: Zone | None, broker: Zone) -> BarFile:
     warnings: list[str] = []
-    rows, zone, timeframe, digits = _checked_rows(path, warnings)
+    rows, zone, timeframe, digits = _checked_rows(path, wanted, warnings)
+    pa.default_memory_pool().release_unused()  # Arrow keeps the cells' memory otherwise
     sidecar = read_sidecar(path)
     bars = _true_bars(rows, timeframe, warnings)
     if not sidecar and (doubt := _spread_warning(bars, digits)):
@@ -91,12 +93,14 @@ def _read(path: Path, wanted: str | None, stated: Zone | None, broker: Zone) -> 
     )
 
 
-def _checked_rows(path: Path, warnings: list[str]) -> tuple[Rows, str | None, str, int]:
+def _checked_rows(
+    path: Path, wanted: str | None, warnings: list[str]
+) -> tuple[Rows, str | None, str, int]:
     """With their clock, timeframe and digits. The cells, far larger, are let go on return."""
     table = read_table(path)
     rows, zone = read_rows(table, path.name, warnings)
     timeframe = infer_timeframe(rows.bars.time)
-    check_spacing(table, rows, timeframe)
+    check_spacing(table, rows, timeframe, wanted)
     from_web = TIMEFRAMES[timeframe] == DAY and not table.layout.from_terminal
     check_prices(table, rows, _WEB_TOLERANCE if from_web else _ROUNDING_TOLERANCE, warnings)
     return rows, zone, timeframe, price_digits(table, rows.bars)

@@ -87,7 +87,7 @@ def check_prices(table: Table, rows: Rows, tolerance: float, warnings: list[str]
         warnings.append(_counted(table, what, outside))
 
 
-def check_spacing(table: Table, rows: Rows, timeframe: str) -> None:
+def check_spacing(table: Table, rows: Rows, timeframe: str, wanted: str | None) -> None:
     """Bars may be short at a session's end or a change of clock, but not by over half."""
     time = rows.bars.time
     if (index := _first(np.diff(time) < TIMEFRAMES[timeframe] / 2)) is not None:
@@ -95,6 +95,12 @@ def check_spacing(table: Table, rows: Rows, timeframe: str) -> None:
             rows.source[index + 1],
             f"{iso(int(time[index + 1]))} lies inside the {timeframe} bar of "
             f"{iso(int(time[index]))}. Keep one timeframe in a file, and only finished bars.",
+        )
+    if wanted and TIMEFRAMES[wanted] < TIMEFRAMES[timeframe]:
+        raise table.error(
+            rows.source[np.diff(time).argmin() + 1],
+            f"the bars are {timeframe}, coarser than the {wanted} asked for. "
+            f"Export {wanted} or finer bars, or ask for {timeframe}.",
         )
 
 

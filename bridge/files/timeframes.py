@@ -63,11 +63,6 @@ def resample(bars: Bars, have: str, want: str, broker_time: Times) -> Bars:
     They keep the file's clock. The last is dropped unless it is finished.
     """
     fine, coarse = TIMEFRAMES[have], TIMEFRAMES[want]
-    if coarse < fine:
-        raise InputError(
-            f"its bars are {have}, coarser than the {want} asked for. "
-            f"Export {want} or finer bars, or ask for {have}."
-        )
     shift = broker_time - bars.time
     cut_by = broker_time if (shift % coarse).any() and not (shift % fine).any() else bars.time
     into = cut_by % coarse

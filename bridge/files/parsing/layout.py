@@ -83,8 +83,10 @@ def find_layout(lines: list[str]) -> Layout:
 
 def roles_by_name(header: list[str]) -> dict[str, int]:
     roles = _named_roles(header)
-    if "date" not in roles and 0 not in roles.values():
-        roles["date"] = 0  # a pandas index, or yfinance's corner cell
+    # Else the first column: a pandas index, or yfinance's corner cell.
+    likely = [column for column, name in enumerate(header) if re.search("(?i)time|date", name)]
+    if free := [column for column in (*likely, 0) if column not in roles.values()]:
+        roles.setdefault("date", free[0])
     if not {"date", *PRICES} <= roles.keys():
         raise _lacking(header, roles)
     return roles
@@ -139,11 +141,11 @@ def _below_header(lines: list[str], header_line: int, separator: str) -> Layout:
 
 def _positional_roles(row: list[str]) -> dict[str, int]:
     """Without a header: a date, perhaps a time of day, four prices, and what MetaTrader adds."""
-    date = next((column for column, cell in enumerate(row[:2]) if _STAMP.match(cell)), None)
+    date = next((column for column, cell in enumerate(row[:3]) if _STAMP.match(cell)), None)
     if date is None or len(row) < date + 5:
         return {}
     after = row[date + 1]
-    compact_clock = len(row[date]) == 8 and len(after) == 6 and after.isdigit()
+    compact_clock = len(row[date]) == 8 and after.isdigit() and (len(after) == 6 or after[0] == "0")
     names = ["date", "clock"] if _CLOCK.fullmatch(after) or compact_clock else ["date"]
     prices = row[date + len(names) :][:4]
     if len(prices) < 4 or not any(map(_NUMBER.fullmatch, prices)):

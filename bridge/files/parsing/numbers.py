@@ -15,7 +15,7 @@ from bridge.files.parsing.table import Table, distinct, floats, is_text, parse_e
 UNREADABLE = math.inf  # NaN is a cell that is empty or says so
 
 _NONE = {"", "-", "null", "nan", "na", "n/a", "#n/a", "none"}
-_DRESSING = re.compile(r"[\s'\"$€£¥]|(?<=\d) ?[A-Z]{3}$")
+_DRESSING = re.compile(r"[\s'\"$€£¥]|(?<=\d) ?[A-Z]{3}$|;+$")
 _GROUPED = {mark: re.compile(rf"[1-9]\d{{0,2}}(?:\{mark}\d{{3}})+") for mark in ".,"}
 _EVIDENCE_ROWS = 5000
 

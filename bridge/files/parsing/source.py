@@ -56,6 +56,9 @@ def _gunzipped(packed: bytes) -> bytes:
         refuse_oversize(stated)
     source = io.BytesIO(packed)
     with gzip.GzipFile(fileobj=source) as file:
+        if len(packed) > _SMALL_BYTES:  # its start tells too; a quarter off allows for chance
+            refuse_oversize(len(file.read(1 << 22)) * len(packed) // source.tell() * 3 // 4)
+            file.seek(0)
         return _bounded(file, source.tell)
 
 

@@ -104,7 +104,7 @@ def _compact_clock(hhmmss: Floats) -> Floats:
 
 def _written(table: Table) -> Stamps:
     days, of_row, clocks = _split(table.columns["date"])
-    days = [_WEEKDAY.sub("", day.lower().strip(" ,\"'\t").removesuffix("t")) for day in days]
+    days = [_WEEKDAY.sub("", day.lower().strip(" ,\"'\t\ufeff").removesuffix("t")) for day in days]
     day_first = _day_first(table, days, of_row)
     midnights = np.array([_midnight(day, day_first) for day in days])
     clock, offset = _clocks(clocks)

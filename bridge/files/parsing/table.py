@@ -23,6 +23,7 @@ from bridge.files.parsing.source import refuse_oversize, unpacked
 # What terminals, web sites and Excel write. Rows of digits are too little to choose among all.
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252", "cp1251"]
 _HEAD_BYTES = 1 << 16
+_ONE_CELL = re.compile(rb'(?m)^"((?:[^"\r\n]++|"")*+)"[;,]*+(?=\r?$)')
 _MAX_ODD_LINES = 10_000
 
 
@@ -63,6 +64,7 @@ def read_table(path: Path) -> Table:
     del content, decoded  # or a large file is in memory three times over
     content = text.encode()
     del text
+    content = _out_of_one_column(content)
     return _text(content)
 
 
@@ -103,6 +105,14 @@ def _to_numpy(column: pa.ChunkedArray, dtype: Any, null: float) -> NDArray[Any]:
             part[np.from_dlpack(chunk.is_null().cast(pa.uint8())) == 1] = null
         start += len(chunk)
     return values
+
+
+def _out_of_one_column(content: bytes) -> bytes:
+    """Excel puts each line of a file with another separator into one cell, and saves it quoted."""
+    lines = content[:_HEAD_BYTES].splitlines()[:HEAD_LINES]
+    if sum(bool(_ONE_CELL.match(line)) for line in lines) <= len(lines) / 2:
+        return content
+    return _ONE_CELL.sub(lambda line: line[1].replace(b'""', b'"'), content)
 
 
 def _text(content: bytes) -> Table:

@@ -2,7 +2,7 @@
 
 import gzip
 import random
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 import numpy as np
 import pytest
@@ -96,6 +96,20 @@ def test_limits_hold_for_packed_files_too(tmp_path, monkeypatch, limit, value):
     for path in tmp_path.iterdir():
         with pytest.raises(InputError, match="over the limit"):
             read_bars(path)
+
+
+@pytest.mark.parametrize("over", [True, False])
+def test_a_large_gzip_is_judged_by_its_start(tmp_path, monkeypatch, over):
+    header, *rows = lines(walk(2000))
+    text = "\n".join(rows).encode() + b"\n"
+    packed = gzip.compress(f"{header}\n".encode()) + gzip.compress(text) * 60
+    monkeypatch.setattr(source, "_SMALL_BYTES", 1000)
+    if over:
+        monkeypatch.setattr(source, "MAX_BYTES", len(packed) + 100)
+        monkeypatch.setattr(source, "_bounded", None)  # it must not come to unpacking
+    (tmp_path / "bars.gz").write_bytes(packed)
+    with pytest.raises(InputError, match="over the limit") if over else nullcontext():
+        assert read_bars(tmp_path / "bars.gz").rows == 2000
 
 
 def test_damage_never_crashes(tmp_path):
@@ -223,7 +237,7 @@ def test_resampling_merges_and_drops_the_unfinished_bar(tmp_path):
 @pytest.mark.parametrize(
     ("bars", "timeframe", "cause"),
     [
-        (BARS, "M15", "H1, coarser than the M15"),
+        (BARS, "M15", "line 3: .*H1, coarser than the M15"),
         (walk(step=4 * HOUR), "H6", "do not fit"),
         (walk(start=MONDAY + 30 * MINUTE), "H4", "do not fit"),
         (BARS[:5], "D1", "one whole D1"),
