@@ -1,0 +1,154 @@
+"""Deep Q-learning: the update itself, and both recipes that use it."""
+
+import numpy as np
+import pytest
+import torch
+
+from models import features
+from models.action import sides
+from models.gate import Standing
+from models.known_answers import CLOSE, JUDGING_RULES, generate, mean, over
+from models.learners.article_dqn import ArticleDqnLearner, trend_states
+from models.learners.dqn import DeepQ, greedy, q_values
+from models.learners.replay import Replay
+from models.online import learn
+from models.recipe import Recipe
+from models.reward import positions, transitions
+from models.store import ModelStore
+from models.training import new_learner, restore, seeded, train
+from service.research.backtest import backtest
+from tests.markets import bars_of, dataset
+
+TRAINING, LATER = 12_000, 2_000
+# The article's parent sees two price changes, so its market's rule must lie within them.
+RULES_AND_CAPTURES = {
+    "article": (over(CLOSE, mean("sma", 1, lag=2)), 0.5),
+    "default": (JUDGING_RULES["reversion: K 16 beyond 25/75"], 0.85),
+}
+
+
+def unchanging(payoff, cost, inputs=1):
+    """A market with one state."""
+    return Replay(torch.zeros(1, 9, inputs), torch.tensor([payoff] * 9), torch.full((9,), cost))
+
+
+@pytest.mark.parametrize(
+    ("cost", "values", "choices"),
+    [(0.02, [-0.02, 0.09, 0.2], [1, 1, 1]), (0.3, [-0.2, 0.0, 0.2], [-1, 0, 1])],
+)
+def test_it_solves_bellmans_equation_and_moves_only_when_that_pays(cost, values, choices):
+    with seeded(0):
+        agent = DeepQ(Recipe(discount=0.5), 1, inputs=1)
+        agent.learn(unchanging([-0.1, 0.0, 0.1], cost), 400, 8, 5e-3)
+    state = torch.zeros(1, 1, 1)
+    assert agent.critic(state).flatten().tolist() == pytest.approx(values, abs=0.005)
+    assert agent.vote(state, torch.tensor([[cost]])).round().tolist() == [choices]
+
+
+@pytest.mark.parametrize(("double", "worth"), [(True, 1.0), (False, 3.0)])
+def test_double_q_learning_values_the_online_choice_by_the_target_network(double, worth):
+    agent = DeepQ(Recipe(discount=0.5), 1, inputs=1, hidden=(), double=double)
+    agent.critic.weights[-3:] = torch.tensor([9.0, 0.0, 0.0])  # the biases
+    agent.critic.target_weights[-3:] = torch.tensor([1.0, 2.0, 3.0])
+    targets = agent.targets(unchanging([0.0, 0.0, 0.0], 0.0).sample(1))
+    assert targets.flatten().tolist() == [worth / 2] * 3
+
+
+def test_the_action_takes_the_position_with_the_highest_q():
+    with seeded(0):
+        values, cost = torch.randn(2000, 3) / 5, torch.rand(2000, 1) / 10
+    q = q_values(values, cost)
+    taken = sides((greedy(values, cost).numpy() + 1) / 2)
+    clear = ((q[..., 0] - q[..., 2]).abs() > 0.02).numpy()
+    assert clear.mean() > 0.9
+    assert (taken == q.argmax(-1).numpy() - 1)[clear].all()
+    assert not greedy(torch.tensor([[1.0, 0.0, 1.0]]), torch.zeros(1, 1)).any()
+
+
+def test_the_articles_2_6_3_target_network_is_copied_every_65_steps():
+    agent = ArticleDqnLearner(Recipe("article", "dqn")).dqn
+    network, replay, copied = agent.critic, unchanging([-0.1, 0.0, 0.1], 0.0, inputs=2), []
+    assert len(network.weights) == (2 + 1) * 6 + (6 + 1) * 3
+    for step in range(1, 140):
+        before = network.target_weights.clone()
+        agent.update(replay.sample(4), 1e-2)
+        if not torch.equal(before, network.target_weights):
+            assert torch.equal(network.target_weights, network.weights)
+            copied.append(step)
+    assert copied == [65, 130]
+
+
+def test_all_nine_trend_states_occur_and_follow_the_price():
+    history = generate(None, 3_000, 0).history
+    trends = trend_states(torch.from_numpy(features.states(history))).numpy()
+    _, counts = np.unique(trends, axis=0, return_counts=True)
+    assert len(counts) == 9 and counts.min() > 0.03 * len(trends)
+    for trend, lag in zip(trends.T, (1, 5), strict=True):
+        move = (history.close[lag:] - history.close[:-lag])[-len(trend) :]
+        assert (np.sign(move) == trend)[trend != 0].all()
+
+
+@pytest.fixture(scope="module", params=list(RULES_AND_CAPTURES))
+def taught(request, tmp_path_factory):
+    market = generate(RULES_AND_CAPTURES[request.param][0], TRAINING + LATER, 200)
+    store = ModelStore(tmp_path_factory.mktemp("models"))
+    info = train(market.history[:TRAINING], Recipe(request.param, "dqn"), store, "X_H1", "made up")
+    return market, store, info
+
+
+def capture(market, policy):
+    actions, _ = policy.decide_bars(market.history[TRAINING - features.WINDOW + 1 :])
+    return market.capture(positions(actions, market.history.tradable[TRAINING:]), TRAINING)
+
+
+def test_it_learns_a_hidden_rule(taught):
+    market, store, info = taught
+    assert info.trades and not any("actor" in name for name in restore(info, store).tensors())
+    assert capture(market, store.policy(info.id)) > RULES_AND_CAPTURES[info.recipe][1]
+
+
+def test_onnx_agrees_with_pytorch(taught):
+    market, store, info = taught
+    states = features.states(market.history)
+    states[:, features.COST] *= np.linspace(0, 10, len(states))
+    expected = restore(info, store).decide(torch.from_numpy(states))
+    for served, computed in zip(store.policy(info.id).decide(states), expected, strict=True):
+        assert np.ptp(served) > 0.05
+        np.testing.assert_allclose(served, computed, rtol=0, atol=1e-5)
+
+
+def test_it_trades_both_ways_at_a_profit_through_the_engine(taught):
+    market, store, info = taught
+    later = market.history[TRAINING - features.WINDOW + 1 :]
+    run = backtest(dataset(bars_of(later), costs={"min_spread_points": 2}), store, info.id)
+    assert {trade.side for trade in run.trades} == {-1, 1}
+    assert run.unseen.all() and run.equity[-1] > run.start_equity
+
+
+def test_a_fine_tune_from_disk_is_as_if_learning_had_never_stopped(taught):
+    market, store, info = taught
+    first, later = market.history[:TRAINING], market.history[: TRAINING + 120]
+    with seeded(info.seed):
+        unbroken = new_learner(info.to_recipe())
+        unbroken.fit(transitions(first), lambda *_: None)
+    resumed = restore(info, store)
+    for learner in (unbroken, resumed):
+        with seeded(1):
+            learner.fit(transitions(later), lambda *_: None)
+    tensors = resumed.tensors()
+    assert tensors["critic.steps"] > restore(info, store).tensors()["critic.steps"]
+    assert all(torch.equal(tensors[name], each) for name, each in unbroken.tensors().items())
+
+
+def test_an_online_lesson_yields_a_challenger_that_still_knows_the_rule(taught):
+    market, store, info = taught
+    lesson = learn(market.history[: TRAINING + 120], Standing(info.id), store)
+    challenger = store.policy(lesson.standing.challenger)
+    assert (challenger.info.parent, challenger.info.agent) == (info.id, "dqn")
+    assert capture(market, challenger) > RULES_AND_CAPTURES[info.recipe][1]
+
+
+def test_the_default_recipes_dqn_stays_out_of_noise(tmp_path):
+    history, store = generate(None, 6_000, 200).history, ModelStore(tmp_path)
+    info = train(history, Recipe(agent="dqn"), store, "X_H1", "made up")
+    assert not info.trades and not sides(store.policy(info.id).decide_bars(history)[0]).any()
