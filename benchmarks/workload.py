@@ -41,6 +41,6 @@ def print_row(
     work: str, ours: float, peer: float, peer_name: str, unit: str, target: float | None, note: str
 ) -> None:
     """A ratio above 1 means that ours is better."""
-    ratio = ours / peer if unit.endswith("/s") else peer / ours
+    ratio = ours / peer if unit.endswith(("/s", "capture")) else peer / ours
     row = {"work": work, "ours": ours, "peer": peer, "peer_name": peer_name, "unit": unit}
     print(json.dumps(row | {"ratio": ratio, "target": target, "note": note}), flush=True)
