@@ -40,6 +40,7 @@ Clock = Annotated[
 RecipeName = Annotated[
     Literal["default", "article"] | None, typer.Option("--recipe", help="Default: the market's.")
 ]
+Pattern = Annotated[int | None, typer.Option(help="Article recipe: one pattern, 0-9.")]
 AgentName = Annotated[Literal["ddpg", "td3", "dqn"] | None, typer.Option("--agent")]
 
 

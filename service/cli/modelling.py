@@ -36,7 +36,7 @@ def train(
     clock: dataset.Clock = None,
     recipe: dataset.RecipeName = None,
     agent: dataset.AgentName = None,
-    pattern: Annotated[int | None, typer.Option(help="Article recipe: one pattern, 0-9.")] = None,
+    pattern: dataset.Pattern = None,
     seed: Seed = 0,
     as_json: AsJson = False,
 ) -> None:

@@ -1,39 +1,28 @@
 """`backtest`, `walkforward`, `tune` and `audit`."""
 
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+import os
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from bridge.errors import InputError
 from service.cli import dataset
-from service.cli.common import AsJson, home_of, progress_bar, say, show
+from service.cli.common import AsJson, Seed, home_of, progress_bar, say, show
+from service.cli.results import Decisions, Report, refuse_overwriting, show_judgement, write_files
 from service.home import Home
 
 if TYPE_CHECKING:
     from models.store import ModelInfo
-    from service.evidence.judgement import Judgement
     from service.research.dataset import Dataset
 
 commands = typer.Typer()
 
-
-def _writable(path: Path | None) -> Path | None:
-    """Found out before the work, not after it."""
-    if path and not path.parent.is_dir():
-        raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
-    return path
+_STORAGE_VARIABLE = "MT5PILOT_STORAGE"
 
 
-Decisions = Annotated[
-    Path | None,
-    typer.Option(
-        metavar="CSV", dir_okay=False, callback=_writable, help="Write each bar's decision here."
-    ),
-]
-Report = Annotated[
-    Path | None,
-    typer.Option(metavar="HTML", dir_okay=False, callback=_writable, help="Write a report here."),
+Workers = Annotated[
+    int | None, typer.Option(min=1, help="Processes that train. Default: one for each core.")
 ]
 
 
@@ -62,7 +51,7 @@ def backtest(
     from service.evidence.trials import Trial, count_trials
     from service.research import backtest as engine
 
-    _refuse_overwriting(bars, decisions, report)
+    refuse_overwriting(bars, decisions, report)
     home = home_of(context)
     data, earlier = dataset.load_dataset(home, bars, symbol, timeframe, start, end, clock)
     info, store = _model_for(home, data, model), ModelStore(home.models)
@@ -81,8 +70,136 @@ def backtest(
             "A backtest does not release real money. The daemon does, once the model beats flat "
             f"on the broker's own bars; `mt5pilot models use {info.id}` does so now."
         )
-    _write_files(judgement, f"Backtest of model {info.id}", decisions, report)
-    _show(as_json, judgement, {"model": info.id}, "", after)
+    write_files(judgement, f"Backtest of model {info.id}", decisions, report)
+    show_judgement(as_json, judgement, {"model": info.id}, "", after)
+
+
+@commands.command()
+def walkforward(
+    context: typer.Context,
+    bars: dataset.BarsFile = None,
+    symbol: dataset.SymbolName = None,
+    timeframe: dataset.Timeframe = None,
+    start: dataset.From = None,
+    end: dataset.To = None,
+    clock: dataset.Clock = None,
+    recipe: dataset.RecipeName = None,
+    agent: dataset.AgentName = None,
+    pattern: dataset.Pattern = None,
+    seed: Seed = 0,
+    seeds: Annotated[int, typer.Option(min=1, max=50, help="How many, from --seed on.")] = 3,
+    train_bars: Annotated[
+        int | None, typer.Option(min=1, help="Default: 40% of the bars, from 200 to 100,000.")
+    ] = None,
+    gap_bars: Annotated[
+        int | None, typer.Option(min=0, help="Between training and test. Default: a day, or 5.")
+    ] = None,
+    test_bars: Annotated[
+        int | None, typer.Option(min=1, help="Default: an eighth of the rest.")
+    ] = None,
+    workers: Workers = None,
+    decisions: Decisions = None,
+    report: Report = None,
+    as_json: AsJson = False,
+) -> None:
+    """Train, test on the bars that follow, roll on, and judge all the tests together."""
+    from service.evidence.folds import Windows
+    from service.evidence.judgement import judge
+    from service.evidence.trials import Trial, count_trials
+    from service.evidence.walkforward import walk_forward
+    from service.evidence.wording import counted
+    from service.evidence.workers import worker_count, worker_pool
+    from service.recipes import recipe_for
+
+    refuse_overwriting(bars, decisions, report)
+    home = home_of(context)
+    data, _ = dataset.load_dataset(home, bars, symbol, timeframe, start, end, clock)
+    market = dataset.with_recipe(data.market, recipe, agent)
+    recipes = [recipe_for(market, seed + each, pattern) for each in range(seeds)]
+    folds = Windows(train_bars, gap_bars, test_bars).folds(data)
+    with (
+        progress_bar("Walking forward") as progress,
+        worker_pool(worker_count(workers, seeds * len(folds))) as pool,
+    ):
+        runs = walk_forward(data, recipes, folds, pool.map, progress)
+    train, test = folds[0]
+    windows = {
+        "folds": len(folds),
+        "train_bars": train.stop,
+        "gap_bars": test.start - train.stop,
+        "test_bars": test.stop - test.start,
+    }
+    trial = Trial("walkforward", [windows, [asdict(each) for each in recipes]])
+    judgement = judge(runs, count_trials(home, data, [trial]))
+    title = f"Walk-forward of the {market.recipe} recipe"
+    plan = (
+        f"{title}, with {counted(seeds, 'seed')} and {counted(len(folds), 'fold')}: train on "
+        f"{train.stop:,} bars, skip {windows['gap_bars']:,}, test on {windows['test_bars']:,}."
+    )
+    write_files(judgement, title, decisions, report)
+    show_judgement(as_json, judgement, {"recipe": market.recipe, **windows}, plan)
+
+
+@commands.command()
+def tune(
+    context: typer.Context,
+    bars: dataset.BarsFile = None,
+    symbol: dataset.SymbolName = None,
+    timeframe: dataset.Timeframe = None,
+    start: dataset.From = None,
+    end: dataset.To = None,
+    clock: dataset.Clock = None,
+    recipe: dataset.RecipeName = None,
+    agent: dataset.AgentName = None,
+    pattern: dataset.Pattern = None,
+    seed: Seed = 0,
+    trials: Annotated[
+        int, typer.Option(min=1, max=5000, help="In all: earlier and other machines' count.")
+    ] = 30,
+    storage: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URL",
+            help="A database that several machines share. If the URL has a password, put it in "
+            f"{_STORAGE_VARIABLE} instead. Default: a file in the home.",
+        ),
+    ] = None,
+    workers: Workers = None,
+    report: Report = None,
+    as_json: AsJson = False,
+) -> None:
+    """Search a recipe's settings, and test the best on a last period. Run it again to resume."""
+    from service.evidence.tune import tuning
+    from service.evidence.tune.storage import local_url, parse_url
+    from service.recipes import recipe_for
+
+    refuse_overwriting(bars, report)
+    home = home_of(context)
+    from_environment = os.environ.pop(_STORAGE_VARIABLE, None)  # so that no child inherits it
+    url = parse_url(given) if (given := storage or from_environment) else local_url(home.studies)
+    data, _ = dataset.load_dataset(home, bars, symbol, timeframe, start, end, clock)
+    chosen = recipe_for(dataset.with_recipe(data.market, recipe, agent), seed, pattern)
+    home.create()
+    with progress_bar("Tuning") as progress:
+        found, judgement = tuning.tune(home, data, chosen, url, trials, workers, progress)
+    write_files(judgement, f"Tuned model {found.model} on the untouched period", None, report)
+    show_judgement(as_json, judgement, asdict(found), found.text())
+
+
+@commands.command()
+def audit(
+    context: typer.Context,
+    symbol: Annotated[str | None, typer.Option(help="Default: every market.")] = None,
+    start: dataset.From = None,
+    as_json: AsJson = False,
+) -> None:
+    """Replay the journal through the backtest: which decisions and which costs differed."""
+    from bridge.clock import seconds
+    from service.evidence.audit import findings
+
+    with progress_bar("Auditing") as progress:
+        facts = findings.audit(home_of(context), symbol, seconds(start) if start else 0, progress)
+    show(as_json, facts, findings.audit_text(facts))
 
 
 def _model_for(home: Home, data: "Dataset", model: str | None) -> "ModelInfo":
@@ -105,31 +222,3 @@ def _model_for(home: Home, data: "Dataset", model: str | None) -> "ModelInfo":
     if info.market != market.name:
         say(f"note: Model {info.id} was trained on {info.market}, not on {market.name}.")
     return info
-
-
-def _refuse_overwriting(*paths: Path | None) -> None:
-    given = [path.resolve() for path in paths if path]
-    if len(set(given)) < len(given):
-        raise InputError("--bars, --decisions and --report must name different files.")
-
-
-def _write_files(
-    judgement: "Judgement", title: str, decisions: Path | None, report: Path | None
-) -> None:
-    if decisions:
-        from service.evidence.decisions import write_decisions
-
-        write_decisions(decisions, judgement.runs[0])
-        say(f"The decisions are in {decisions}.")
-    if report:
-        from service.report.page import write_report
-
-        write_report(report, judgement.runs, judgement, title)
-        say(f"The report is in {report}.")
-
-
-def _show(
-    as_json: bool, judgement: "Judgement", more: dict[str, Any], before: str, after: str = ""
-) -> None:
-    text = "\n\n".join(part for part in (before, judgement.text(), after) if part)
-    show(as_json, judgement.facts() | more, text)

@@ -22,7 +22,7 @@ class Curve:
     @cached_property
     def returns(self) -> Returns:
         before = np.append(self.start, self.equity[:-1])
-        return np.divide(self.equity - before, before, np.zeros(len(before)), where=before > 0)
+        return (self.equity - before) / np.where(before > 0, before, np.inf)
 
     @cached_property
     def daily(self) -> Returns:

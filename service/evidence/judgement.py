@@ -55,7 +55,7 @@ class Judgement:
             "promotions": sum(run.promotions for run in runs),
             "halts": sum(event.kind == "halt" for run in runs for event in run.events),
             "baselines": {name: each.facts() for name, each in self.baselines.items()},
-            "seeds": [_curve(run).facts() | {"trades": len(run.trades)} for run in runs],
+            "seeds": [curve_of([run]).facts() | {"trades": len(run.trades)} for run in runs],
             "unseen": finding and _unseen_facts(finding),
             "trials": self.trials,
             "verdict": self.verdict,
@@ -73,9 +73,8 @@ def judge(runs: list[Run], trials: int = 1) -> Judgement:
 
     `trials` is how many things have been tried on this data, this one included.
     """
-    first = runs[0]
-    equity = np.mean([run.equity for run in runs], axis=0)
-    curve = Curve(first.history.time[WINDOW - 1 :], first.start_equity, equity)
+    first, curve = runs[0], curve_of(runs)
+    equity = curve.equity
     unseen = np.all([run.unseen for run in runs], axis=0)
     if not unseen.any():
         return Judgement(runs, trials, curve, None)
@@ -89,8 +88,9 @@ def judge(runs: list[Run], trials: int = 1) -> Judgement:
     return Judgement(runs, trials, curve, finding)
 
 
-def _curve(run: Run) -> Curve:
-    return Curve(run.history.time[WINDOW - 1 :], run.start_equity, run.equity)
+def curve_of(runs: list[Run]) -> Curve:
+    equity = np.mean([run.equity for run in runs], axis=0)
+    return Curve(runs[0].history.time[WINDOW - 1 :], runs[0].start_equity, equity)
 
 
 def _interval(curve: Curve) -> list[float]:

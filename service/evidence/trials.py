@@ -9,6 +9,7 @@ import json
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
+from dataclasses import asdict, fields
 from typing import NamedTuple
 
 import numpy as np
@@ -69,6 +70,13 @@ def count_trials(
     return sum(kind != "train" or model not in tested for kind, model in found)
 
 
+def fingerprint(data: Dataset, choices: object) -> str:
+    """The same on any machine for the same bars, symbol, settings and `choices`."""
+    columns = (getattr(data.bars, column.name) for column in fields(data.bars))
+    prices = [_digest(column.tobytes()) for column in columns]
+    return _key([prices, asdict(data.symbol), asdict(data.conversion), choices], _rules(data))
+
+
 @contextmanager
 def _opened(home: Home) -> Iterator[sqlite3.Connection]:
     try:
@@ -111,8 +119,8 @@ def _rules(data: Dataset) -> list[object]:
     return [market, config, data.zone.name, len(data.bars)]
 
 
-def _key(trial: Trial, rules: list[object]) -> str:
-    return _digest(json.dumps([trial, rules], sort_keys=True).encode())
+def _key(choices: object, rules: list[object]) -> str:
+    return _digest(json.dumps([choices, rules], sort_keys=True).encode())
 
 
 def _digest(content: bytes) -> str:

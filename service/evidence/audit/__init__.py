@@ -1,0 +1,1 @@
+"""Where live or paper trading differed from the backtest, by the journal alone."""
