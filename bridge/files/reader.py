@@ -71,8 +71,8 @@ def _read(path: Path, wanted: str | None, stated: Zone | None, broker: Zone) -> 
     zone = stated.name if stated else sidecar.zone if sidecar else zone
     if not zone and (zone := clock_by_weeks(bars.time, TIMEFRAMES[timeframe], broker)):
         warnings.append(
-            f"The file's clock is taken to be {zone}, by when its weeks end: on {broker.name} it "
-            "would trade in the weekend. --clock states another."
+            f"The file's clock is taken to be {zone}, as its weeks do not end where they would "
+            f"on {broker.name}. --clock states another."
         )
     if wanted and wanted != timeframe:
         broker_time = Zone(zone).convert_all(bars.time, broker) if zone else bars.time

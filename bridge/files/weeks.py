@@ -28,7 +28,8 @@ def of_week(wall: Times) -> Times:
 
 
 def clock_by_weeks(time: Times, seconds: int, assumed: Zone) -> str | None:
-    """None unless `assumed` puts bars into the weekend, week after week, and another clock fits.
+    """None unless another clock fits and `assumed` cannot be right: it would trade in the weekend,
+    or the close moves with summer time as only on that other clock.
 
     On a wrong clock the rollover would be avoided at the wrong hour, and its dip learned.
     """
@@ -45,8 +46,12 @@ def clock_by_weeks(time: Times, seconds: int, assumed: Zone) -> str | None:
         closing = last + max(seconds, HOUR - 60) >= _CLOSE
         return float(shut.mean()), float((closing & ~shut).mean())
 
-    if shares(assumed)[0] < 0.3:
+    trading, closing = shares(assumed)
+    if trading < 0.3 and closing > 0.3:
         return None
     fits = {name: shares(Zone(name))[1] for name in _CLOCKS}
     best = max(fits.values())
-    return next(name for name in _CLOCKS if fits[name] > best - 0.03) if best > 0.5 else None
+    seasonal = best > 0.15 + max(fit for name, fit in fits.items() if name.startswith("NY"))
+    if best > 0.5 and (trading >= 0.3 or seasonal):
+        return next(name for name in _CLOCKS if fits[name] > best - 0.03)
+    return None

@@ -34,6 +34,11 @@ def test_weeks_that_fit_the_brokers_clock_tell_nothing(tmp_path):
         assert read_bars(save(tmp_path, lines(bars)), broker_clock=broker).zone is None
 
 
+def test_summer_time_tells_the_clock_of_a_file_without_sundays(tmp_path):
+    bars = on("UTC")
+    assert read_bars(save(tmp_path, lines(bars[weekday(bars.time) < 5]))).zone == "UTC"
+
+
 def test_a_stated_clock_goes_first(tmp_path):
     read = read_bars(save(tmp_path, lines(on("UTC"))), clock="UTC+1")
     assert (read.zone, read.warnings) == ("UTC+1", [])
@@ -59,6 +64,7 @@ def test_bars_that_straddle_the_brokers_cut_are_cut_at_their_own_midnight(tmp_pa
     [
         ("EURCHF_H4_2007-2023_MIT.csv", "UTC"),
         ("XAUUSD_H1_2019-2026_mt5export.csv", "UTC"),
+        ("US500_H1_2013-2023_MIT.csv", "UTC"),
         ("EURUSD_H1_2015-2023_mt5.csv", None),
     ],
 )
