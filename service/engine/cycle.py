@@ -140,8 +140,8 @@ class Engine:
         last = state.decision
         if last and last.timeframe != market.timeframe:
             last = None
-        forming = quote.time - quote.time % desk.bar_seconds
         if advice := self._advisor.advise(market, quote, held, last):
+            forming = quote.time - (quote.time - advice.bar) % desk.bar_seconds
             # The close was first knowable at the next tick, which may be a weekend later.
             knowable = max(forming, advice.bar + desk.bar_seconds, desk.still_until)
             last = state.decision = decide(market, advice, held, knowable)
