@@ -14,7 +14,7 @@ from pathlib import Path
 if sys.version_info < (3, 11):  # noqa: UP036 (any Python may be used to start this file)
     sys.exit("error: mt5pilot needs Python 3.11 or later. This is " + sys.version.split()[0])
 
-sys.path[0] = str(Path(__file__).resolve().parents[1])
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from deploy.environment import SOURCE, SetupError, build, python_in
 
