@@ -30,7 +30,7 @@ from bridge.terminal.settings import TerminalSettings
 T = TypeVar("T")
 
 # 1 January 2038: the package squeezes dates into 32 bits. A fixed bound needs no right clock.
-_END_OF_HISTORY = 2_145_916_800
+END_OF_HISTORY = 2_145_916_800
 _SNAPSHOT_TRIES = 3
 _BY_TIME = itemgetter("time", "time_msc", "ticket")
 _MONEY = itemgetter("login", "server", "balance", "credit")
@@ -88,7 +88,7 @@ class TerminalBroker(TerminalFeed):
             working = connection.read("orders_get")
             positions = connection.read("positions_get")
             since = max(int(deals_since) - DAY, 0)
-            deals = connection.read("history_deals_get", since, _END_OF_HISTORY)
+            deals = connection.read("history_deals_get", since, END_OF_HISTORY)
             connection.check()
             account = connection.account
             # An empty list may be a failed read. Margin is the weaker sign: orders can take some.
@@ -176,13 +176,18 @@ def open_terminal(settings: TerminalSettings) -> TerminalBroker:
     return TerminalBroker(Link(), settings, time.monotonic)
 
 
-def patiently(read: Callable[[], T], seconds: float = 20.0) -> T:
+def patiently(
+    read: Callable[[], T],
+    seconds: float = 20.0,
+    clock: Callable[[], float] = time.monotonic,
+    sleep: Callable[[float], None] = time.sleep,
+) -> T:
     """Repeat a read while a terminal that has just started gathers its quotes and bars."""
-    deadline = time.monotonic() + seconds
+    deadline = clock() + seconds
     while True:
         try:
             return read()
         except BrokerError as error:
-            if isinstance(error, WrongAccountError | InputError) or time.monotonic() > deadline:
+            if isinstance(error, WrongAccountError | InputError) or clock() > deadline:
                 raise
-        time.sleep(0.25)
+        sleep(0.25)

@@ -4,7 +4,7 @@ from bridge.bars import HOUR, MINUTE
 from bridge.broker import Quote
 
 # Less is a drifting computer clock, which is allowed for; more is the wrong zone.
-_MOST_DRIFT_SECONDS = 20 * MINUTE
+MOST_DRIFT_SECONDS = 20 * MINUTE
 # A tick that advanced this little, between two looks this close together, is a fresh one.
 _CLOSE_LOOKS_SECONDS = MINUTE
 
@@ -29,7 +29,7 @@ class TickWatch:
         if gap is None:
             return
         self.drift, self.wrong_zone = gap, ""
-        if abs(gap) > _MOST_DRIFT_SECONDS:
+        if abs(gap) > MOST_DRIFT_SECONDS:
             self.wrong_zone = (
                 f"the broker's ticks are {abs(gap) / HOUR:.1f} h "
                 f"{'ahead of' if gap > 0 else 'behind'} the configured clock. "
