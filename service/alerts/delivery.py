@@ -14,6 +14,7 @@ from service.operations.secrets import Secret
 
 log = logging.getLogger(__name__)
 CHANNELS = ("telegram", "email", "webhook")
+PATIENT_SECONDS = 45
 _ONE_SHOT_SECONDS = 10
 
 
@@ -28,7 +29,7 @@ def sender_name(home: Home) -> str:
     return "mt5pilot" if home.root.name == "mt5pilot" else f"mt5pilot ({home.root.name})"
 
 
-def deliver(address: str, title: str, body: str, seconds: float = 45) -> str:
+def deliver(address: str, title: str, body: str, seconds: float = PATIENT_SECONDS) -> str:
     """Why it failed; empty if it was sent. The address travels over a pipe only."""
     try:
         courier = start_python(

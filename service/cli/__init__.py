@@ -6,7 +6,7 @@ import typer
 
 from bridge.errors import BrokerError, FailedError, InputError
 from models.errors import ModelError
-from service.cli import control, data, demo, modelling, reproduce, research, trade, watch
+from service.cli import control, data, demo, modelling, reproduce, research, setup, trade, watch
 from service.cli.common import choose_home
 
 app = typer.Typer(
@@ -17,7 +17,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.callback()(choose_home)
-for module in (demo, trade, watch, control, data, modelling, research, reproduce):
+for module in (demo, setup, trade, watch, control, data, modelling, research, reproduce):
     app.add_typer(module.commands)
 
 

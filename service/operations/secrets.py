@@ -33,6 +33,11 @@ class Secret(NamedTuple):
         """The environment goes before the store."""
         return os.environ.get(self.variable) or self.stored()
 
+    def source(self) -> str | None:
+        if os.environ.get(self.variable):
+            return "environment"
+        return "credential store" if self.stored() else None
+
     def stored(self) -> str | None:
         import keyring.errors
 

@@ -1,0 +1,1 @@
+"""`doctor`: everything that can stop a daemon from trading, each with its cure."""

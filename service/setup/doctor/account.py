@@ -1,0 +1,127 @@
+"""Checks of the terminal, the account, its clock and our books on it."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing
+
+from pydantic import ValidationError
+
+from bridge.bars import HOUR, MINUTE
+from bridge.broker import Account
+from bridge.clock import Zone
+from bridge.errors import BrokerError, InputError
+from bridge.terminal.broker import TerminalBroker
+from service.config.schema import Config
+from service.daemon import accounts
+from service.daemon.identity import magic_of
+from service.engine.ticks import MOST_DRIFT_SECONDS
+from service.home import Home
+from service.journal.books import Books
+from service.journal.database import open_journal, storage_error
+from service.journal.durable import stored_books
+from service.journal.memory import StorageError
+from service.setup.doctor.check import Check, failed, failed_by, ok, stopping_live, warning
+from service.setup.server_clock import infer_zone, read_weeks, watch_tick
+from service.setup.symbols import Catalogue
+from service.setup.timer import Timer
+
+_HARMLESS_DRIFT_SECONDS = MINUTE
+_RESTORE = "`mt5pilot restore` returns to a backup."
+
+
+def check_terminal(terminal: TerminalBroker, config: Config) -> Check:
+    """A terminal that does not fit the package's version refuses the connection, and says so."""
+    try:
+        facts = terminal.facts()
+    except (BrokerError, InputError) as error:
+        return failed_by("terminal", error, "Restart MetaTrader 5.")
+    text = f"Build {facts.build} in {facts.path} works with package {facts.package_version}."
+    if config.terminal.path:
+        return ok("terminal", text)
+    cure = "Set terminal.path, or after a reboot the package may start another terminal."
+    return warning("terminal", text, cure)
+
+
+def check_login(account: Account, config: Config) -> Check:
+    kind = "real money" if account.real_money else "demo"
+    margin = "hedging" if account.hedging else "netting"
+    text = f"{account.login} on {account.server}: {kind}, {margin}, in {account.currency}."
+    if config.mode == "live" and account.real_money and not config.allow_real_money:
+        return failed("login", text, "Use a demo account, or set allow_real_money = true.")
+    return ok("login", text)
+
+
+def check_switches(account: Account, config: Config) -> Check:
+    if not account.forbidden:
+        return ok("switches", "All four allow trading.")
+    text = "Trading is switched off."
+    return stopping_live(config.mode == "live", "switches", text, account.forbidden)
+
+
+def check_clock(terminal: TerminalBroker, config: Config, timer: Timer) -> Check:
+    catalogue, name = Catalogue(terminal), config.zone_name
+    pair = catalogue.major_pair()
+    tick = watch_tick(terminal, pair or catalogue.any_name() or "", timer)
+    found, utc = infer_zone(tick, read_weeks(terminal, pair, timer), timer.utc()), int(timer.utc())
+    zone = Zone(name)
+    drift = tick.ahead_seconds - (zone.from_utc(utc) - utc)
+    use_found = f'Set terminal.timezone = "{found.zone}": {found.why}'
+    set_clock = "Set this computer's clock right, and let it synchronise."
+    if drift > MOST_DRIFT_SECONDS or (tick.fresh and drift < -MOST_DRIFT_SECONDS):
+        text = f"The broker's ticks are {drift / HOUR:+.1f} h from {name}."
+        known = (tick.fresh or found.sure) and found.zone != name
+        cure = use_found if known else "Correct terminal.timezone."
+        return failed("clock", text, f"{cure} If it was right, this computer's clock is wrong.")
+    if found.sure and (moments := _disagreements(zone, Zone(found.zone), utc)):
+        text = f"The broker's history does not fit {name}."
+        return (failed if utc in moments else warning)("clock", text, use_found)
+    if abs(drift) <= _HARMLESS_DRIFT_SECONDS:
+        seasons = "as does its history" if found.sure else "but its summer time is not confirmed"
+        return ok("clock", f"The broker's last tick fits {name}, {seasons}.")
+    if tick.fresh:
+        return warning("clock", f"The broker's ticks are {drift:+.0f} s from our clock.", set_clock)
+    if found.sure:
+        return ok("clock", f"No tick arrives now, but the broker's history fits {name}.")
+    text = f"No tick arrives now, so {name} is not confirmed."
+    return warning("clock", text, "Run `mt5pilot doctor` again while the market is open.")
+
+
+def _disagreements(one: Zone, other: Zone, utc: int) -> list[int]:
+    """Week by week, through the year from `utc`."""
+    moments = range(utc, utc + 53 * 168 * HOUR, 168 * HOUR)
+    return [moment for moment in moments if one.from_utc(moment) != other.from_utc(moment)]
+
+
+def check_books(
+    home: Home, config: Config, terminal: TerminalBroker, account: Account, utc: float
+) -> Iterator[Check]:
+    if not (home.journal.exists() and home.identity.exists()):
+        yield ok("books", "None yet: the daemon has not run here.")
+        return
+    key, now = accounts.account_key(config.mode, account), Zone(config.zone_name).from_utc(utc)
+    try:
+        if not home.journal.stat().st_size:  # opening it would make it pass for a new one
+            raise sqlite3.DatabaseError("it is empty")
+        with closing(open_journal(home.journal, check=True)) as db:
+            books = stored_books(db).get(key, Books())
+            orphans = accounts.orphans(db, key, terminal, now, magic_of(home))
+    except (sqlite3.Error, ValidationError) as error:
+        yield failed_by("books", storage_error(home.journal, error), _RESTORE)
+    except (StorageError, InputError) as error:
+        yield failed_by("books", error, _RESTORE)
+    else:
+        yield failed_by("books", orphans, "") if orphans else ok("books", "The journal is sound.")
+        yield from _holds(books)
+
+
+def _holds(books: Books) -> Iterator[Check]:
+    """These stop entries on purpose, so they are no failure."""
+    if books.total_halt:
+        cure = "Review the losses. `mt5pilot resume` lifts it, unless the limit is still crossed."
+        yield warning("halt", f"Halted by the {books.total_halt}.", cure)
+    elif books.daily_halt:
+        yield warning("halt", f"Halted by the {books.daily_halt}.", "Wait: a new day lifts it.")
+    paused = [symbol for symbol, market in books.markets.items() if market.paused]
+    if books.paused or paused:
+        which = "Every market" if books.paused else ", ".join(paused)
+        yield warning("pause", f"{which}: paused.", "`mt5pilot resume` allows entries again.")

@@ -1,0 +1,168 @@
+"""Checks of one market: its symbol, history, orders, sizing and model."""
+
+import sqlite3
+from collections.abc import Iterator
+from dataclasses import replace
+
+from bridge.bars import Bars
+from bridge.broker import Account, Open, Outcome, Quote
+from bridge.clock import Zone
+from bridge.errors import BrokerError, InputError
+from bridge.symbol import Symbol
+from bridge.terminal.broker import TerminalBroker
+from models.errors import ModelError
+from models.recipe import MIN_BARS
+from models.store import ModelStore
+from service.config.schema import Config, Market
+from service.home import Home
+from service.journal.books import Decision
+from service.journal.memory import Journal
+from service.pricing import atr_of, feed_name
+from service.risk.entry import EntryPlanner
+from service.risk.loss_limits import LossLimits
+from service.risk.refusal import Refusal, Then
+from service.risk.stops import least_distance
+from service.roster import Roster
+from service.setup.doctor.check import Check, failed, failed_by, ok, stopping_live, warning
+from service.setup.timer import Timer
+
+_AMPLE_BARS = 5_000
+_DOWNLOAD_SECONDS = 20
+_TRIAL_STOP_SHARE = 0.005
+_MORE_BARS = (
+    "Raise Tools > Options > Charts > Max bars, restart the terminal, and scroll the chart back; "
+    "or choose a finer timeframe."
+)
+_CURES = {
+    "below_minimum_lot": "Raise that setting, fund the account, or choose a finer timeframe.",
+    "margin": "Fund the account, or lower sizing.risk_percent.",
+    "spread": "Choose a longer timeframe or a cheaper symbol, or raise stops.stop_atr.",
+    "stop_too_near": "Choose a longer timeframe, or raise stops.stop_atr.",
+}
+
+
+def trial_order(symbol: Symbol, quote: Quote, magic: int) -> Open:
+    """One minimum lot, with a stop that any broker takes."""
+    side = 1 if symbol.can_buy else -1
+    distance = max(quote.bid * _TRIAL_STOP_SHARE, 4 * least_distance(symbol, quote))
+    stop = symbol.snap(quote.exit_price(side) - side * distance)
+    return Open(symbol.name, magic, side, symbol.lots_min, stop, tag="mt5pilot probe")
+
+
+def check_market(
+    terminal: TerminalBroker, config: Config, market: Market, account: Account, timer: Timer
+) -> Iterator[Check]:
+    name, step = market.traded_symbol, "symbol"
+    try:
+        quote = timer.patiently(lambda: terminal.quote(name))
+        symbol = terminal.symbol(name)
+        if not (symbol.can_buy or symbol.can_sell):
+            cure = "Set broker_symbol to the name that this account trades, as in Market Watch."
+            yield failed(step, "The broker allows no new position on it.", cure)
+            return
+        sides = "" if symbol.can_buy and symbol.can_sell else " Only one side is allowed."
+        yield ok(step, f"Quoted; its usual spread is {symbol.spread_points:g} points.{sides}")
+        step = "history"
+        bars = _download(terminal, market, config.learning.replay_bars, timer)
+        yield _history(market, len(bars), config.learning.replay_bars)
+        step = "filling"
+        yield _filling(terminal, config, trial_order(symbol, quote, 1))
+        step = "minimum lot"
+        if len(bars) >= MIN_BARS:
+            yield _minimum_lot(terminal, config, market, account, bars)
+    except (BrokerError, InputError) as error:
+        yield failed_by(step, error, "Open its chart in the terminal, and try again in a minute.")
+
+
+def _download(terminal: TerminalBroker, market: Market, wanted: int, timer: Timer) -> Bars:
+    """History arrives in instalments, so ask until it stops growing."""
+    count = -1
+    for _ in timer.tries(_DOWNLOAD_SECONDS, 0.5):
+        bars = timer.patiently(
+            lambda: terminal.closed_bars(market.traded_symbol, market.timeframe, wanted)
+        )
+        if len(bars) in (count, wanted):
+            break
+        count = len(bars)
+    return bars
+
+
+def _history(market: Market, count: int, wanted: int) -> Check:
+    text = f"{count:,} {market.timeframe} bars"
+    if count < MIN_BARS:
+        return failed("history", f"{text}; learning needs {MIN_BARS}.", _MORE_BARS)
+    if count < min(wanted, _AMPLE_BARS):
+        return warning("history", f"{text}: few to learn from.", _MORE_BARS)
+    return ok("history", f"{text}.")
+
+
+def _filling(terminal: TerminalBroker, config: Config, order: Open) -> Check:
+    """The terminal only checks the order, in each filling mode until one passes."""
+    result = terminal.check(order)
+    if result.outcome is Outcome.ACCEPTED:
+        return ok("filling", "An order for one minimum lot passes the terminal's check.")
+    text = f"An order for one minimum lot does not pass the terminal's check: {result.detail}."
+    if result.outcome is Outcome.REFUSED:
+        cure = "Check the free margin; else ask the broker which orders and filling modes it takes."
+        return stopping_live(config.mode == "live", "filling", text, cure)
+    cure = "Run `mt5pilot doctor` again while the market is open and trading is switched on."
+    return warning("filling", text.replace("does not pass", "could not be put to"), cure)
+
+
+def _minimum_lot(
+    terminal: TerminalBroker, config: Config, market: Market, account: Account, bars: Bars
+) -> Check:
+    """Asks the daemon's own rules for an entry, at today's range and the usual spread."""
+    name, paper = market.traded_symbol, config.mode == "paper"
+    symbol, quote = terminal.symbol(name), terminal.quote(name)
+    quote = Quote(quote.time, quote.bid, quote.bid + symbol.spread_points * symbol.point)
+    # Open positions are left out: they pass, and the daemon's status shows the room they take.
+    money = config.paper.balance if paper else account.equity
+    account = replace(account, balance=money, equity=money, free_margin=money)
+    journal = Journal()
+    losses = LossLimits(config.limits, Zone(config.zone_name), journal)
+    losses.watch(quote.time, account, [])
+    decision = Decision(
+        name, market.timeframe, int(bars.time[-1]), model="", held=0, action=0.5, forecast=0.5,
+        target=1.0 if symbol.can_buy else -1.0, atr=float(atr_of(bars[-MIN_BARS:])[-1]),
+        trail_long=0.0, trail_short=0.0, fresh_since=quote.time,
+    )  # fmt: skip
+    planner = EntryPlanner(terminal, journal.books, config.limits, losses, 1)
+    plan = planner.plan(market, decision, quote, account, [])
+    funds = f"With {money:,.2f} {account.currency}{' on paper' if paper else ''}"
+    if isinstance(plan, Refusal):
+        usual = "Lower sizing.risk_percent, or correct [limits]: initial_balance above all."
+        cure = _CURES.get(plan.code, usual)
+        cure = cure.replace("fund the account", "raise paper.balance") if paper else cure
+        passing = plan.code in _CURES and plan.then is Then.RETRY  # depends on today's range
+        text = f"{funds} an entry would be refused: {plan.text}."
+        return (warning if passing else failed)("minimum lot", text, cure)
+    order, risk = plan
+    text = f"{funds} an entry is {order.lots:g} lots and risks {risk:,.2f}"
+    return ok("minimum lot", f"{text}; the minimum is {symbol.lots_min:g} lots.")
+
+
+def check_model(home: Home, config: Config, market: Market, account: Account | None) -> Check:
+    feed = feed_name(account.server, Zone(config.zone_name), market) if account else None
+    standing = None
+    try:
+        if home.roster.exists():
+            with Roster(home) as roster:
+                standing = roster.standing(market.name, feed)
+        if standing is None:
+            cure = "None needed: the daemon trains one when it starts. So does `mt5pilot train`."
+            return warning("model", "None yet.", cure)
+        ModelStore(home.models).policy(standing.active)
+    except sqlite3.Error as error:
+        text = f"{home.roster} cannot be read ({error})."
+        return failed("model", text, "`mt5pilot restore` returns to a backup.")
+    except (ModelError, InputError) as error:
+        return failed_by("model", error, "Run `mt5pilot train`, then `mt5pilot models use`.")
+    choose = "Wait for the learner to find a better one, or choose with `mt5pilot models use`."
+    if standing.benched:
+        return warning("model", f"{standing.active} is benched for losing.", choose)
+    real = config.mode == "live" and account and account.real_money
+    if real and not (standing.proven or standing.pinned):
+        text = f"{standing.active} has shown no edge, so it opens nothing with real money."
+        return warning("model", text, choose)
+    return ok("model", f"{standing.active} loads.")

@@ -1,0 +1,115 @@
+"""Working out the broker's clock, which no call reports.
+
+A fresh tick gives today's offset, but NY+7 and Athens agree on all but some four weeks a year.
+History tells them apart: the currency week ends on Friday at 17:00 in New York, whatever the clock.
+"""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bridge.bars import DAY, HOUR, MINUTE
+from bridge.broker import Feed
+from bridge.clock import NEW_YORK, USUAL_SERVER_ZONE, Zone
+from bridge.errors import BrokerError
+from service.setup.timer import Timer
+
+Times = NDArray[np.int64]
+
+_WEEK = 7 * DAY
+_WEEK_ENDS, _WEEK_OPENS = 4 * DAY + 17 * HOUR, 6 * DAY + 17 * HOUR  # from Monday, in New York
+_HISTORY_BARS = 8_000  # sixteen months: both changes of season, and little of an earlier clock
+_LEAST_WEEKS = 4
+_LEAST_FIT = 0.75  # holidays end some weeks early
+_LEAST_LEAD_WEEKS = 2
+_TICK_WAIT_SECONDS = 5
+_OFFSET_STEP = 30 * MINUTE
+_EUROPEAN = ("Europe/Athens", "Europe/Berlin", "Europe/London")
+
+
+class Tick(NamedTuple):
+    ahead_seconds: float  # of this computer's UTC
+    fresh: bool  # seen to arrive. Otherwise it may be days old, and `ahead` is a lower bound
+
+
+class Weeks(NamedTuple):
+    ends: Times
+    opens: Times
+
+
+class Finding(NamedTuple):
+    zone: str
+    sure: bool
+    why: str
+
+
+def watch_tick(feed: Feed, symbol: str, timer: Timer) -> Tick:
+    last = timer.patiently(lambda: feed.quote(symbol)).time
+    for _ in timer.tries(_TICK_WAIT_SECONDS):
+        earlier, last = last, feed.quote(symbol).time
+        if 0 < last - earlier <= MINUTE:  # a longer jump is a cache catching up with Friday
+            return Tick(last - timer.utc(), True)
+    return Tick(last - timer.utc(), False)
+
+
+def read_weeks(feed: Feed, pair: str | None, timer: Timer) -> Weeks:
+    """Where a currency pair's hourly bars stop for each weekend, and where they resume."""
+    times = np.empty(0, np.int64)
+    if pair:
+        with suppress(BrokerError):
+            times = timer.patiently(lambda: feed.closed_bars(pair, "H1", _HISTORY_BARS)).time
+    before = np.flatnonzero(np.diff(times) > DAY + 12 * HOUR)
+    return Weeks(times[before] + HOUR, times[before + 1])
+
+
+def infer_zone(tick: Tick, weeks: Weeks, utc: float) -> Finding:
+    zones = _candidates()
+    ticking = [zone for zone in zones if abs(_ahead(zone, utc) - tick.ahead_seconds) <= 15 * MINUTE]
+    if tick.fresh and not ticking:
+        why = "its ticks fit no time zone. Correct this computer's clock."
+        return Finding(USUAL_SERVER_ZONE, False, why)
+    zones = ticking if tick.fresh else zones
+    fits = {zone.name: _fit(weeks.ends, zone, _WEEK_ENDS) for zone in zones}
+    best, count = max(fits, key=lambda name: fits[name]), len(weeks.ends)
+    fitting = count >= _LEAST_WEEKS and fits[best] >= _LEAST_FIT * count
+    # Without a tick, a broker that stops an hour early would pass for another zone.
+    anchored = tick.fresh or _fit(weeks.opens, Zone(best), _WEEK_OPENS) >= _LEAST_FIT * count
+    if not (fitting and anchored):
+        if tick.fresh:
+            return _among([zone.name for zone in zones], "a fresh tick gives today's offset")
+        why = "no tick arrived and its history does not tell, so this is the usual one."
+        return Finding(USUAL_SERVER_ZONE, False, why)
+    close = [name for name in fits if fits[best] - fits[name] < _LEAST_LEAD_WEEKS]
+    seen = "a fresh tick and " if tick.fresh else ""
+    return _among(close, f"it fits {seen}the end of {fits[best]} of the last {count} weeks")
+
+
+def _among(names: list[str], evidence: str) -> Finding:
+    first, *others = names
+    doubt = f", but nothing tells it from {' or '.join(others[:3])}" if others else ""
+    return Finding(first, not others, f"{evidence}{doubt}.")
+
+
+def _candidates() -> list[Zone]:
+    """The commonest first, as the first wins a tie."""
+    offsets = range(-12 * HOUR, 14 * HOUR + 1, _OFFSET_STEP)
+    fixed = [_shifted("UTC", offset) for offset in offsets]
+    american = [_shifted("NY", hours * HOUR) for hours in (0, 5, 6, 8)]
+    return [Zone(name) for name in (USUAL_SERVER_ZONE, *_EUROPEAN, *fixed, *american)]
+
+
+def _shifted(base: str, seconds: int) -> str:
+    hours, minutes = divmod(abs(seconds) // MINUTE, 60)
+    shift = f"{'-' if seconds < 0 else '+'}{hours}" + (f":{minutes}" if minutes else "")
+    return base + shift if seconds else base
+
+
+def _ahead(zone: Zone, utc: float) -> float:
+    return zone.from_utc(utc) - utc
+
+
+def _fit(times: Times, zone: Zone, of_week: int) -> int:
+    """How many of `times`, read on that clock, fall on this moment of New York's week."""
+    return sum((zone.convert(t, NEW_YORK) + 3 * DAY) % _WEEK == of_week for t in times.tolist())

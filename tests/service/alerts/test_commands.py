@@ -1,0 +1,83 @@
+"""`secrets`, `alert` and the daemon, as processes."""
+
+import json
+import subprocess
+
+import pytest
+
+from service.config.loading import load_config
+from service.daemon import requests
+from service.daemon.terminal import terminal_for
+from service.home import Home
+from service.operations.secrets import Secret
+from tests.service.alerts.endpoints import TOKEN
+from tests.service.cli.command import command_line, facts, mt5pilot
+from tests.standin.terminal import LOGIN, PASSWORD, SERVER
+from tests.standin.waiting import wait_until
+
+
+@pytest.fixture
+def home(tmp_path):
+    home = Home(tmp_path.resolve())
+    account = f'login = {LOGIN}\nserver = "{SERVER}"\ntimezone = "NY+7"\nwatch_seconds = 0.05'
+    home.config.write_text(f"[terminal]\n{account}\n", encoding="utf-8")
+    return home
+
+
+def on_disk(home):
+    return b"".join(path.read_bytes() for path in home.root.rglob("*") if path.is_file())
+
+
+def test_a_stored_address_is_used_and_never_shown(home, credentials, web, other_web, monkeypatch):
+    said = [mt5pilot(home.root, "secrets", "set", "webhook", input=f"{web.url}\r\n")]
+    monkeypatch.setenv("MT5PILOT_HEARTBEAT", other_web.url)
+    other_web.status = 404
+    said.append(mt5pilot(home.root, "alert", "--json", status=1))
+    assert json.loads(said[-1].stdout) == {
+        "webhook": {"sent": True, "problem": None},
+        "heartbeat": {"sent": False, "problem": "the server answered with status 404"},
+    }
+    assert "This is a test" in web.text()
+    assert facts(home.root, "secrets") == dict.fromkeys(["password", "telegram", "email"]) | {
+        "webhook": "credential store",
+        "heartbeat": "environment",
+    }
+    assert Secret.of_home(Home(home.root / "other"), "webhook").read() is None
+    said.append(mt5pilot(home.root, "secrets", "remove", "webhook"))
+    assert Secret.of_home(home, "webhook").read() is None
+    assert TOKEN not in "".join(done.stdout + done.stderr for done in said)
+    assert TOKEN.encode() not in on_disk(home)
+
+
+def test_the_stored_password_logs_a_terminal_in(home, credentials, server):
+    mt5pilot(home.root, "secrets", "set", "password", input=f"{PASSWORD}\n")
+    server.terminal.logged_in = False
+    with terminal_for(load_config(home)) as terminal:
+        assert terminal.account().login == LOGIN
+    assert Secret.of_account(LOGIN + 1, SERVER).read() is None
+
+
+def test_a_secret_is_refused_on_the_command_line_and_without_a_store(home):
+    typed = mt5pilot(home.root, "secrets", "set", "password", TOKEN, status=2)
+    unstored = mt5pilot(home.root, "secrets", "set", "password", input=TOKEN, status=1)
+    assert "MT5PILOT_PASSWORD" in unstored.stderr
+    assert TOKEN not in typed.stderr + unstored.stderr
+
+
+def test_the_daemon_alerts_beats_and_stops_beside_a_hanging_endpoint(home, server, web, other_web):
+    other_web.hangs = True
+    channels = {"WEBHOOK": web.url, "HEARTBEAT": f"{web.url}/beat", "EMAIL": other_web.url}
+    environment = server.environment() | {f"MT5PILOT_{k}": v for k, v in channels.items()}
+    with subprocess.Popen(command_line(home.root, "run"), env=environment) as daemon:
+        try:
+            wait_until(lambda: "started" in web.text() and other_web.paths)
+            wait_until(lambda: f"/{TOKEN}/beat" in web.paths)
+            server.terminal.info["connected"] = False
+            wait_until(lambda: "not connected" in web.text())
+            requests.leave(home, "stop")
+            assert daemon.wait(30) == 0  # sooner than the hanging message is given up
+        finally:
+            daemon.kill()
+    assert "PAPER" in web.received[0]["title"]
+    assert b"not connected" in (home.logs / "trader.log").read_bytes()
+    assert TOKEN.encode() not in on_disk(home)
