@@ -19,6 +19,7 @@ Facts = dict[str, Any]
 # The trader writes every few seconds, and a slow terminal may hold it up for a few timeouts.
 STALE_SECONDS = 120
 _FIRST_MODEL = "no model yet"
+_CLAIMS = ("active_wins", "active_loses", "challenger_wins", "challenger_leads")
 
 
 def status(home: Home, now: float | None = None) -> Facts:
@@ -106,7 +107,7 @@ def _troubles(seen: Facts) -> list[str]:
 def _markets(home: Home, seen: list[Facts], current: bool) -> tuple[list[Facts], list[str]]:
     """Models come from the roster, which the user can change while no daemon runs."""
     unknown = {} if current else {"open": None, "next_bar": None, "feed_stalled": None}
-    markets = [market | unknown | {"model": None} for market in seen]
+    markets: list[Facts] = [market | unknown | {"model": None} for market in seen]
     if not home.roster.exists():
         return markets, []
     try:
@@ -127,6 +128,8 @@ def _model(store: ModelStore, standing: Standing) -> Facts:
         "benched": standing.benched,
         "proven": standing.proven,
         "evidence": standing.describe(),
+        "scored_bars": standing.active_wins.bars,
+        "odds": {claim: round(getattr(standing, claim).odds, 2) for claim in _CLAIMS},
         "recipe": None,
         "agent": None,
         "summary": "",

@@ -16,12 +16,18 @@ def status_text(facts: Facts) -> str:
     return "\n".join(lines)
 
 
-def mode_text(facts: Facts) -> str:
-    if facts["mode"] == "paper":
-        return "PAPER: no order reaches the broker"
-    if not facts["account"]:
-        return "LIVE: orders reach the broker"
-    return "LIVE: REAL MONEY" if facts["account"]["real_money"] else "LIVE: on a demo account"
+def banner(mode: str, real_money: bool | None) -> tuple[str, str]:
+    """What is at stake, as a word and in words. Live is real money unless known not to be."""
+    if mode == "paper":
+        return "paper", "PAPER: no order reaches the broker"
+    if real_money is None:
+        return "real", "LIVE: orders reach the broker"
+    return ("real", "LIVE: REAL MONEY") if real_money else ("live", "LIVE: on a demo account")
+
+
+def mode_of(facts: Facts) -> tuple[str, str]:
+    kind, words = banner(facts["mode"], facts["account"] and facts["account"]["real_money"])
+    return kind, words if facts["current"] else f"{words} (when last seen)"
 
 
 def notices(facts: Facts) -> list[str]:
@@ -37,12 +43,14 @@ def notices(facts: Facts) -> list[str]:
     return told
 
 
-def unknown_positions(facts: Facts) -> str:
-    last = facts["last_known"]
-    if not last or last["positions"] is None:
-        return "unknown"
-    held = ", ".join(f"{p['symbol']} {_volume(p['lots'])}" for p in last["positions"])
-    return f"unknown now; the books last showed {held or 'none'}"
+def position_rows(facts: Facts, symbol: str | None = None) -> Rows:
+    """Of one symbol, or of all."""
+    if facts["positions"] is None:
+        booked = [p for p in facts["last_known"]["positions"] if symbol in (None, p["symbol"])]
+        last = ", ".join(f"{p['symbol']} {_volume(p['lots'])}" for p in booked)
+        return [("Positions", f"unknown now; the books last showed {last or 'none'}")]
+    held = [_position(p) for p in facts["positions"] if symbol in (None, p["symbol"])] or ["none"]
+    return [("Positions", held[0]), *(("", text) for text in held[1:])]
 
 
 def market_title(market: Facts) -> str:
@@ -66,7 +74,7 @@ def market_rows(market: Facts) -> Rows:
 
 def _account_rows(facts: Facts) -> Rows:
     account, limits = facts["account"], facts["limits"]
-    rows = [("Mode", mode_text(facts) + ("" if facts["current"] else " (when last seen)"))]
+    rows = [("Mode", mode_of(facts)[1])]
     if not account:
         return [*rows, ("Account", "not read"), ("Positions", "unknown")]
     currency = account["currency"]
@@ -75,16 +83,14 @@ def _account_rows(facts: Facts) -> Rows:
     if facts["positions"] is None:
         last = facts["last_known"]["equity"]
         was = "" if last is None else f" now; it was {last:,.2f} {currency}"
-        return [*rows, ("Equity", f"unknown{was}"), ("Positions", unknown_positions(facts))]
+        return [*rows, ("Equity", f"unknown{was}"), *position_rows(facts)]
     money = f"{account['equity']:,.2f} {currency} (balance {account['balance']:,.2f})"
     room = (
         f"{limits['daily_loss_room']:,.2f} to the daily loss limit, "
         f"{limits['total_drawdown_room']:,.2f} to the total drawdown limit, "
         f"{limits['requests_left_today']:,} requests today"
     )
-    held = [_position(position) for position in facts["positions"]] or ["none"]
-    rows += [("Equity", money), ("Room left", room), ("Positions", held[0])]
-    return rows + [("", text) for text in held[1:]]
+    return [*rows, ("Equity", money), ("Room left", room), *position_rows(facts)]
 
 
 def _position(held: Facts) -> str:

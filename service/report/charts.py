@@ -34,7 +34,7 @@ def equity_chart(record: Record) -> str:
 
 def price_chart(record: Record, market: Tracing) -> str:
     history, shown = market.history, slice(WINDOW - 1, None)
-    bars, digits = history[shown], _digits(history.close)
+    bars, digits = history[shown], quoted_digits(history.close)
     price = _line("Bid", "price", bars.close, digits)
     price["candle"] = [_steps(column, digits) for column in (bars.open, bars.high, bars.low)]
     means = [
@@ -93,8 +93,7 @@ def _steps(values: NDArray[Any], digits: int) -> dict[str, Any]:
     return {"digits": digits, "steps": np.diff(whole, prepend=0).tolist()}
 
 
-def _digits(prices: Series) -> int:
-    """The decimals that they are quoted to."""
+def quoted_digits(prices: Series) -> int:
     latest = prices[-500:]
     return next((n for n in range(8) if np.allclose(latest.round(n), latest, 1e-9, 0)), 8)
 

@@ -16,6 +16,7 @@ Series = NDArray[np.float64]
 class OpenTrade(NamedTuple):
     symbol: str
     side: int
+    lots: float
     opened: int
     price: float
 

@@ -33,7 +33,8 @@ def summary_of(judgement: Judgement, title: str) -> Summary:
             "the model changes, the skipped trades and the trade list are those of run 1."
         )
     bars = f"{facts['bars']:,} of {facts['symbol']} {facts['timeframe']}"
-    details = [("Bars", f"{bars}; the model had trained on {facts['trained_on_bars']:,}")]
+    unseen = f"{facts['bars'] - facts['trained_on_bars']:,}" if facts["trained_on_bars"] else "all"
+    details = [("Bars", f"{bars}, {unseen} unseen by the model")]
     badge = "SIMULATED on past prices"
     return Summary(
         title, "simulation", badge, facts, compared, details + wording.details(facts), notes

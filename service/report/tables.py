@@ -66,7 +66,7 @@ def monthly_returns(record: Record) -> list[Year]:
 def policy_maps(market: Tracing) -> list[PolicyMap]:
     """Averages are "well" apart when they are further apart than on half of the bars."""
     rows, history = np.flatnonzero(~np.isnan(market.target)), market.history
-    if not len(rows):
+    if not market.target[rows].any():
         return []
     target, bars, maps = market.target[rows], rows + WINDOW - 1, []
     for fast, slow, period in _VIEWS:

@@ -5,15 +5,17 @@ import io
 
 import numpy as np
 
-from service.report.charts import packed
+from service.report.charts import packed, quoted_digits
 from service.research.run import RoundTrip
+
+_CAUSES = {"program": "mt5pilot", "stop_out": "stop-out"}
 
 
 def trades_csv(trades: list[RoundTrip]) -> str:
     """With a byte-order mark, or Excel would not take it for UTF-8."""
     text = io.StringIO()
     times = np.array([(t.opened, t.closed) for t in trades], "datetime64[s]").tolist()
-    writer = csv.writer(text)
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow(RoundTrip._fields)
     writer.writerows(
         (_as_text(t.symbol), "long" if t.side > 0 else "short", t.lots, opened,
@@ -25,15 +27,16 @@ def trades_csv(trades: list[RoundTrip]) -> str:
 
 def trade_table(trades: list[RoundTrip]) -> str:
     """Newest first, for `templates/page.js`."""
+    digits = {
+        symbol: quoted_digits(np.array([t.open_price for t in trades if t.symbol == symbol]))
+        for symbol in {trade.symbol for trade in trades}
+    }
     rows = [
-        (t.symbol, t.side, t.lots, t.opened, round(t.open_price, 8), t.closed,
-         round(t.close_price, 8), _CAUSES.get(t.reason, t.reason), *_money(t))
+        (t.symbol, t.side, t.lots, t.opened, f"{t.open_price:.{digits[t.symbol]}f}", t.closed,
+         f"{t.close_price:.{digits[t.symbol]}f}", _CAUSES.get(t.reason, t.reason), *_money(t))
         for t in reversed(trades)
     ]  # fmt: skip
     return packed({"rows": rows, "csv": trades_csv(trades)})
-
-
-_CAUSES = {"program": "mt5pilot", "hand": "by hand", "stop_out": "stop-out"}
 
 
 def _money(trade: RoundTrip) -> tuple[float, float, float]:

@@ -44,7 +44,9 @@ class Chart {
     this.canvas.style.height = this.panes.reduce((sum, p) => sum + p.height + GAP, AXIS) + "px";
     this.cursor = add(frame, "div", "", "cursor");
     this.listen();
-    this.show(spec.by_bar ? this.last - node.clientWidth / 5 : 0, this.last);
+    const bars = node.clientWidth / 5, focus = this.row(node.dataset.focus ?? Infinity);
+    if (spec.by_bar) this.show(focus - bars * 0.8, focus + bars * 0.2);
+    else this.show(0, this.last);
     new ResizeObserver(() => node.isConnected && this.draw()).observe(frame);
   }
 
@@ -181,6 +183,7 @@ class Chart {
     pen.beginPath();
     pen.rect(0, top - GAP / 2, this.width, pane.height + GAP);
     pen.clip();
+    if (pane.guides && this.stretch < 0.5) pen.globalAlpha = 0.2; // an oscillator is a blur by now
     for (let n = drawn.length - 1; n >= 0; n--) {
       const line = pane.lines[n];
       if (line.candle && this.stretch >= 3) this.drawCandles(line, y);

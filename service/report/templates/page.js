@@ -13,7 +13,7 @@ function listTrades(node, { rows, csv }) {
     for (const row of rows.slice(first, first + PAGE_ROWS)) {
       const [symbol, side, lots, opened, entry, closed, exit, reason, ...money] = row;
       const line = add(body, "tr");
-      const cells = [symbol, side > 0 ? "long" : "short", lots, stamp(opened), entry, stamp(closed), exit, reason];
+      const cells = [symbol, side > 0 ? "long" : "short", lots.toLocaleString("en-US", { minimumFractionDigits: 2 }), stamp(opened), entry, stamp(closed), exit, reason];
       for (const cell of [...cells, ...money.map((sum) => figure(sum, 2))]) add(line, "td", cell);
       line.lastChild.className = money.at(-1) < 0 ? "loss" : "gain";
       line.onclick = () => showTrade(charts[`price ${symbol}`], opened, closed);

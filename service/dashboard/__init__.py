@@ -1,0 +1,1 @@
+"""A read-only page on this computer that shows the daemon at work."""

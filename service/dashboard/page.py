@@ -1,0 +1,89 @@
+"""The dashboard's content: the facts of `status`, the account's charts and the learning history."""
+
+import sqlite3
+import time
+from collections import Counter
+from contextlib import suppress
+from functools import lru_cache
+from typing import NamedTuple
+
+from bridge.clock import Zone
+from bridge.errors import FailedError, InputError
+from models.gate import ODDS
+from service.home import Home
+from service.journal.memory import Event
+from service.operations import status_text
+from service.operations.status import Facts, status
+from service.report.account import AccountRecord, NoRecordError, read_account
+from service.report.account_summary import judge_account
+from service.report.page import report_html
+from service.report.rendering import render
+from service.roster import Roster
+
+_BARS = 2_000
+_FINE_TUNES_LISTED = 5
+_REREAD_SECONDS = 60  # Windows may be late to change the time of a file that is kept open
+
+
+class Learning(NamedTuple):
+    fine_tunes: Counter[str]  # by market
+    history: list[Event]
+
+
+class Dashboard:
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._account = lru_cache(1)(self._read_account)
+
+    def page(self) -> str:
+        facts = status(self._home)
+        account, problem = self._account(_account_name(facts), self._journal_version())
+        return render(
+            "dashboard", facts=facts, words=status_text, account=account, problem=problem,
+            learning=self._learning(facts), odds_needed=ODDS, home=self._home.root,
+        )  # fmt: skip
+
+    def report(self) -> str:
+        account = read_account(self._home, _account_name(status(self._home)))
+        return report_html(*judge_account(self._home, account))
+
+    def _read_account(self, name: str, _version: object) -> tuple[AccountRecord | None, str]:
+        """A damaged journal must not hide the status."""
+        try:
+            return (read_account(self._home, name, _BARS) if name else None), ""
+        except NoRecordError:
+            return None, ""
+        except (InputError, FailedError) as error:
+            return None, str(error)
+
+    def _journal_version(self) -> tuple[float, ...]:
+        version = [time.monotonic() // _REREAD_SECONDS]
+        for suffix in (".db", ".db-wal"):
+            with suppress(OSError):
+                version.append(self._home.journal.with_suffix(suffix).stat().st_mtime)
+        return tuple(version)
+
+    def _learning(self, facts: Facts) -> Learning:
+        """Every change of model, and the latest fine-tunes."""
+        changes = []
+        if self._home.roster.exists():
+            with suppress(sqlite3.Error), Roster(self._home) as roster:  # `status` tells of it
+                changes = roster.changes()
+        tunes = [change for change in changes if change.change == "fine_tune"]
+        listed = [c for c in changes if c.change != "fine_tune"] + tunes[-_FINE_TUNES_LISTED:]
+        zone = Zone(facts["timezone"] or "UTC")
+        history = [
+            Event(
+                zone.from_utc(change.utc), "model", change.market.replace("_", " "), change.change,
+                f"{change.change.replace('_', '-')} `{change.model}`: {change.why}",
+            )
+            for change in sorted(listed)
+        ]  # fmt: skip
+        return Learning(Counter(change.market for change in tunes), history)
+
+
+def _account_name(facts: Facts) -> str:
+    """Never of another mode than the page's band says."""
+    if facts["account"]:
+        return str(facts["account"]["key"])
+    return f"{facts['mode']}/" if facts["mode"] else ""

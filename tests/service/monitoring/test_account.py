@@ -1,0 +1,169 @@
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from bridge.bars import HOUR
+from service.home import Home
+from service.journal.database import open_journal
+from service.report.account import NoRecordError, read_account
+from service.report.account_summary import judge_account
+from tests.markets import random_walk
+from tests.service.cli.command import facts, mt5pilot
+from tests.service.monitoring.made_up import trade_markets
+from tests.service.rig import FLAT, LONG
+
+
+def judged(rig, name=""):
+    return judge_account(rig.home, read_account(rig.home, name))[1]
+
+
+def win(rig, price):
+    """A long from the present price, closed at `price`. Returns what it made."""
+    before = rig.engine.view.account.balance
+    rig.signal(LONG)
+    rig.price(price)
+    rig.signal(FLAT)
+    return rig.engine.view.account.balance - before
+
+
+def test_with_nothing_else_going_on_the_curve_is_the_accounts_equity(make_rig):
+    rig = trade_markets(make_rig, {"EURUSD": random_walk(300)}, np.repeat([1, -1, 0, 1], 12))
+
+    account = read_account(rig.home)
+
+    equity = [row["equity"] for row in rig.rows("equity")]
+    assert account.record.equity[1:] == pytest.approx(equity, abs=0.011)
+    assert account.net_profit == pytest.approx(equity[-1] - 10_000)
+    assert (len(account.record.trades), len(account.record.open_trades)) == (2, 1)
+    assert (
+        account.record.markets[0].target[-48:].tolist()
+        == [1] * 12 + [-1] * 12 + [0] * 12 + [1] * 12
+    )
+    assert not account.remark
+
+
+@pytest.mark.parametrize("amount", [10_000, -5_000])
+def test_a_transfer_is_no_return_and_no_drawdown(rig, amount):
+    rig.cycle()
+    first = win(rig, 1.102)
+    rig.account.deposit(amount)
+    rig.run(20)
+    second = win(rig, 1.104)
+
+    summary = judged(rig)
+
+    growth = (1 + first / 10_000) * (1 + second / (10_000 + first + amount))
+    assert min(first, second) > 0
+    assert summary.facts["net_profit"] == pytest.approx(first + second)
+    assert summary.facts["return"] == pytest.approx(growth - 1, abs=1e-6)
+    assert summary.facts["max_drawdown"] < 0.0002  # the spread
+    assert f"{amount:+,.2f}" in summary.notes[0]
+
+
+def test_the_users_own_trades_are_not_ours_open_or_closed(rig):
+    rig.cycle()
+    ticket = rig.account.open_by_hand("EURUSD", LONG, 0.5)
+    ours = win(rig, 1.102)
+    while_open = judged(rig).facts
+    rig.account.close_by_hand(ticket)
+    rig.run(20)
+    afterwards = judged(rig).facts
+
+    assert while_open["net_profit"] == afterwards["net_profit"] == pytest.approx(ours)
+    assert (afterwards["trades"], afterwards["other_profit"]) == (1, pytest.approx(95))
+
+
+def test_a_clock_behind_the_brokers_puts_no_dip_in_the_curve(rig):
+    rig.cycle()
+    win(rig, 1.102)
+    rig.next_bar()
+    right = read_account(rig.home).record.equity
+    with closing(open_journal(rig.home.journal)) as db, db:
+        db.execute("UPDATE equity SET time = time - 20")
+
+    assert read_account(rig.home).record.equity.tolist() == right.tolist()
+
+
+def test_a_position_that_the_user_closed_for_us_is_ours(rig):
+    rig.signal(LONG)
+    rig.price(1.099)
+    rig.account.close_by_hand(rig.position["ticket"])
+    rig.run(20)
+
+    (trade,) = read_account(rig.home).record.trades
+
+    assert (trade.reason, trade.net) == ("hand", pytest.approx(-17.6))
+
+
+def test_an_account_is_measured_from_its_first_deposit(make_rig):
+    rig = make_rig(balance=0)
+    rig.cycle()
+    with pytest.raises(NoRecordError, match="no money"):
+        read_account(rig.home)
+    rig.account.deposit(5_000)
+    rig.run(HOUR, every=HOUR)
+
+    assert set(read_account(rig.home).record.equity) == {5_000}
+
+
+def test_paper_and_live_never_mix(make_rig):
+    rig = make_rig({"mode": "paper"})
+    rig.cycle()
+    on_paper = win(rig, 1.102)
+    rig.restart({"mode": "live"})
+    rig.run(HOUR, every=HOUR)
+
+    latest, paper = judged(rig), judged(rig, "paper")
+
+    assert (latest.badge, latest.facts["net_profit"]) == ("LIVE: on a demo account", 0)
+    assert (paper.kind, paper.facts["net_profit"]) == ("paper", pytest.approx(on_paper))
+    assert paper.facts["sharpe"] is None
+    with pytest.raises(NoRecordError, match="live/Broker-Demo/1234567, paper/"):
+        read_account(rig.home, "999")
+
+
+@pytest.mark.parametrize(("foresight", "verdict"), [(True, "edge"), (False, "no_evidence")])
+def test_timing_is_an_edge_and_riding_two_trends_is_not(make_rig, foresight, verdict):
+    bars = random_walk(1000, seed=1, deviation=0.0005)
+    rise = np.exp(np.arange(1001) * (0 if foresight else 1e-4))
+    bars = replace(
+        bars, open=bars.open * rise[:-1], high=bars.high * rise[1:], low=bars.low * rise[:-1],
+        close=bars.close * rise[1:],
+    )  # fmt: skip
+    wanted = np.arange(780) % 40 > 0
+    if foresight:
+        wanted = np.repeat(np.sign(bars.open[211:991:10] - bars.open[201:981:10]), 10)
+    rig = trade_markets(make_rig, {"EURUSD": bars, "GBPUSD": bars}, wanted.astype(int))
+
+    summary = judged(rig)
+
+    assert summary.facts["verdict"] == verdict
+    assert foresight or "trend explains" in summary.facts["sentence"]
+    held = summary.facts["baselines"]["buy_and_hold"]["return"]
+    assert held == pytest.approx(bars.close[979] / bars.open[200] - 1, abs=0.004)
+    assert {"EURUSD", "GBPUSD"} < dict(summary.details).keys()
+
+
+def test_the_command_writes_the_report_beside_a_running_trader(rig):
+    rig.cycle()
+    made = win(rig, 1.102)
+
+    told = facts(rig.home.root, "report")
+
+    assert (told["mode"], told["trades"], told["net_profit"]) == ("live", 1, pytest.approx(made))
+    assert "LIVE: on a demo account" in Path(told["report"]).read_text(encoding="utf-8")
+    assert Path(told["trades_file"]).parent == rig.home.reports
+
+
+def test_no_journal_and_a_damaged_one_are_explained_and_left_alone(tmp_path):
+    home = Home(tmp_path)
+    assert "No account has been read" in mt5pilot(tmp_path, "report", status=2).stderr
+    assert not list(tmp_path.iterdir())
+
+    home.journal.write_bytes(b"not a database" * 100)
+
+    assert "mt5pilot restore" in mt5pilot(tmp_path, "report", status=1).stderr
+    assert home.journal.read_bytes() == b"not a database" * 100
