@@ -21,7 +21,7 @@ WINDOW = 128
 # mean, of any kind and period, is very nearly a weighted sum of them.
 SLOPE_PERIODS = (*range(1, 11), *range(12, 25, 2), 27, *range(30, 50, 5), *range(50, 101, 10), 120)
 MEAN_PERIODS = (8, 16, 24, 32, 50, 100)
-STOCHASTIC_PERIODS = (5, 8, 11, 14, 18, 24, 32, 45, 64)
+STOCHASTIC_PERIODS = (4, 5, 6, 8, 10, 12, 14, 17, 20, 24, 28, 34, 41, 50, 64)
 VOLATILITY_PERIOD = 100
 
 FEATURE_NAMES = (

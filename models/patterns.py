@@ -82,3 +82,9 @@ def set_ups(pattern_codes: NDArray[np.uint8]) -> NDArray[np.int8]:
     bullish: NDArray[np.int8] = (pattern_codes & _BULLISH == _BULLISH).astype(np.int8)
     bearish: NDArray[np.int8] = (pattern_codes & _BEARISH == _BEARISH).astype(np.int8)
     return bullish - bearish
+
+
+def mirrored_codes() -> NDArray[np.int64]:
+    """(pattern, code): what the code would be if the chart were upside down, its bits reversed."""
+    bits = np.arange(2**BITS)[:, None] >> np.arange(BITS) & 1
+    return np.array([bits[:, : len(each)] @ (1 << np.arange(len(each)))[::-1] for each in PATTERNS])

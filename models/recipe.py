@@ -36,7 +36,7 @@ class Recipe:
     seed: int = 0
     discount: float = 0.9
     learning_rate: float = 5e-3
-    updates: int = 600  # of the agent, in a first training
+    updates: int = 300  # of the agent, in a first training
     hurdle: float = 0.01  # default only: what a position must earn per bar, in standard deviations
     min_odds: float = 20.0  # default only: odds against pure noise before a rule is believed
 

@@ -30,8 +30,6 @@ _PROGRESS_TOTAL = 100
 def new_learner(recipe: Recipe) -> Learner:
     if recipe.name == "article" and recipe.agent == "dqn":
         return ArticleDqnLearner(recipe)
-    if recipe.agent == "dqn":
-        raise ModelError("The dqn agent needs the article recipe.")
     return ArticleLearner(recipe) if recipe.name == "article" else DefaultLearner(recipe)
 
 

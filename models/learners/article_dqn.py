@@ -9,6 +9,8 @@ import torch
 from torch import Tensor
 
 from models.features import COST, FEATURE_NAMES
+from models.learners.agents import POSITIONS
+from models.learners.default import NOTHING
 from models.learners.dqn import DeepQ, export_greedy, greedy
 from models.learners.graph import Graph
 from models.learners.learner import Findings, Progress
@@ -50,28 +52,28 @@ class ArticleDqnLearner:
             torch.cat([each, -each], 1) for each in (trend_states(states)[None], _changes(states))
         )
         payoff = torch.from_numpy(np.concatenate([steps.payoff(m * steps.move) for m in (1, -1)]))
+        payoff -= self._recipe.hurdle * POSITIONS.abs()
         cost = torch.from_numpy(steps.cost).repeat(2)
         self.dqn.learn(Replay(trends, payoff, cost), updates, _BATCH, rate, progress)
 
-        values = self.dqn.critic(trends).detach()
+        values = self.dqn.critic(trends)
         values -= values.mean(2, keepdim=True)  # only their differences decide
         for done in range(updates):
             rows = torch.randint(len(cost), (_BATCH,))
-            errors = self._parent(changes[:, rows]) - values[:, rows]
-            self._parent.descend(errors.square().mean(), rate * (1 - done / updates))
+            self._parent.regress(changes[:, rows], values[:, rows], rate * (1 - done / updates))
 
         taken = positions(self.decide(states)[0].numpy(), np.ones(len(steps), bool))
-        short, flat, long = np.bincount(taken + 1, minlength=3) / len(taken)
+        if not taken.any():
+            return Findings(False, f"{NOTHING}: it stays flat on all its training bars.", {})
         summary = (
-            f"On its training bars it is long {long:.0%} of the time, short {short:.0%} "
-            f"and flat {flat:.0%}."
+            f"Of {len(taken):,} training bars it is long on {(taken > 0).sum():,} "
+            f"and short on {(taken < 0).sum():,}."
         )
-        return Findings(bool(taken.any()), summary, {})
+        return Findings(True, summary, {})
 
     def tensors(self) -> dict[str, Tensor]:
         return self.dqn.tensors() | self._parent.tensors("parent")
 
-    @torch.no_grad()
     def decide(self, states: Tensor) -> tuple[Tensor, Tensor]:
         values = self._parent(_changes(states))[0]
         return (greedy(values, states[:, COST, None]) + 1) / 2, (values @ _TO_CHANCE).sigmoid()

@@ -7,7 +7,9 @@ import torch
 from torch import Tensor
 
 from models.features import COST
-from models.learners.actor_critic import POSITIONS, ActorCritic
+from models.learners.actor_critic import ActorCritic
+from models.learners.agents import POSITIONS, Agents
+from models.learners.dqn import DeepQ
 from models.learners.forecaster import Forecaster, describe
 from models.learners.graph import Graph
 from models.learners.learner import Findings, Progress
@@ -27,7 +29,8 @@ class DefaultLearner:
     def __init__(self, recipe: Recipe) -> None:
         self._recipe = recipe
         self.forecaster = Forecaster()
-        self.agents = ActorCritic(recipe, _SEEDS, inputs=2)
+        algorithm = DeepQ if recipe.agent == "dqn" else ActorCritic
+        self.agents: Agents = algorithm(recipe, _SEEDS, inputs=2)
         self._trades = torch.zeros((), dtype=torch.bool)
 
     def fit(self, steps: Transitions, progress: Progress) -> Findings:
@@ -64,7 +67,9 @@ class DefaultLearner:
 
     def decide(self, states: Tensor) -> tuple[Tensor, Tensor]:
         move = self.forecaster(states)
-        exposure = self.agents.exposures(_agent_state(move, states)).mean(0) * self._trades
+        exposure = (
+            self.agents.vote(_agent_state(move, states), states[:, COST, None]) * self._trades
+        )
         return (exposure + 1) / 2, (move[:, 0] * _CHANCE_SLOPE).sigmoid()
 
     def export(self, graph: Graph) -> tuple[str, str]:
@@ -76,8 +81,7 @@ class DefaultLearner:
         state = graph.add("Concat", move, graph.add("Gather", graph.states, [COST], axis=1), axis=1)
         state = graph.add("Mul", state, _STATE_SCALE)
         state = graph.add("Clip", state, -_STATE_LIMIT, _STATE_LIMIT)
-        drives = [self.agents.actor.export(graph, state, seed) for seed in range(_SEEDS)]
-        exposure = graph.add("Mean", *(graph.add("Tanh", drive) for drive in drives))
+        exposure = self.agents.export(graph, state)
         return graph.add("HardSigmoid", exposure, alpha=0.5, beta=0.5), forecast
 
 

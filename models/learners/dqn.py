@@ -5,7 +5,6 @@ The network gives V(s, k), the worth of having got to position k. What getting t
     Q(s, position, k) = V(s, k) - cost * |k - position|
 """
 
-import torch
 from torch import Tensor
 
 from models.action import BAND
@@ -36,12 +35,10 @@ class DeepQ(Agents):
         self.critic = Networks(count, (inputs, *hidden, 3))
 
     def update(self, batch: Batch, rate: float) -> None:
-        errors = (self.critic(batch.state) - self.targets(batch)) * batch.known
-        self.critic.descend(errors.square().sum() / errors.shape[1], rate)
+        self.critic.regress(batch.state, self.targets(batch), rate, batch.known)
         if self.critic.steps % self._copy_every == 0:
             self.critic.update_target(1)
 
-    @torch.no_grad()
     def targets(self, batch: Batch) -> Tensor:
         """Bellman's: each position's payoff, and the worth of the best choice from there.
 
@@ -54,7 +51,6 @@ class DeepQ(Agents):
         best = worth.gather(-1, ranked.argmax(-1, keepdim=True))[..., 0]
         return batch.payoff.add(best, alpha=self._discount)
 
-    @torch.no_grad()
     def vote(self, state: Tensor, cost: Tensor) -> Tensor:
         return greedy(self.critic(state).mean(0), cost)
 

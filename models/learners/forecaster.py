@@ -9,7 +9,7 @@ from torch import Tensor
 from models.features import FEATURE_NAMES
 from models.learners.graph import DOUBLE, FLOAT, Graph
 from models.learners.rule_search import ALONE, KEPT, Belief, search
-from models.learners.rules import all_rules, signals
+from models.learners.rules import signals
 from models.reward import Transitions
 
 _MAX_MOVE = 4.0  # deviations: one wild bar must not pass for a rule
@@ -29,7 +29,7 @@ class Forecaster:
         moves = torch.from_numpy(np.clip(steps.move / np.sqrt(steps.bars), -_MAX_MOVE, _MAX_MOVE))
         scale = max(float(moves.square().mean().sqrt()), 1e-6)
         belief = search(torch.from_numpy(steps.state), moves / scale)
-        rules, chosen = all_rules(), torch.tensor(belief.pairs).T.flatten()
+        rules, chosen = belief.rules, torch.tensor(belief.pairs).T.flatten()
         self._lines[:] = rules.lines[:, chosen]
         self._thresholds[:] = rules.thresholds[chosen].masked_fill(chosen == ALONE, 1e30)
         agree, first, differ, second = belief.cells.T * belief.weights * scale
@@ -62,7 +62,7 @@ class Forecaster:
 
 def describe(belief: Belief) -> str:
     """The likeliest hypothesis, in words."""
-    names, (first, second) = all_rules().names, belief.pairs[0]
+    names, (first, second) = belief.rules.names, belief.pairs[0]
     if second == ALONE:
         rule = f'{"follow" if belief.cells[0, 1] > 0 else "fade"} "{names[first]}"'
     else:

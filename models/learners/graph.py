@@ -53,7 +53,7 @@ class Graph:
 
     def _constant(self, value: Tensor | float | list[int]) -> str:
         if isinstance(value, Tensor):
-            array = value.detach().numpy()
+            array = value.numpy()
         else:
             array = np.array(value, np.int64 if isinstance(value, list) else np.float32)
         self._constants.append(numpy_helper.from_array(array, f"constant_{len(self._constants)}"))

@@ -23,7 +23,7 @@ _CLOSE_PERIODS = (*range(2, 20), *range(20, 40, 2), *range(40, 80, 4), *range(80
 _BAND_PERIODS = (3, 5, 8, 12, 20, 34, 58, 100)
 _BANDS = (0.0, 0.5, 1.0, 1.5)  # in standard deviations of a random walk
 _LEVELS = (50, 45, 40, 35, 30, 25, 20, 15, 10)
-_TIE = 1e-4  # keeps a price exactly on its mean, or %K exactly at 20, off the threshold
+TIE = 1e-4  # keeps a price exactly on its mean, or %K exactly at 20, off the threshold
 
 Vector = NDArray[np.float64]
 
@@ -33,21 +33,22 @@ class Rules:
     names: list[str]
     lines: Tensor  # (feature, rule)
     thresholds: Tensor
-    stochastic: Tensor  # False for the rules of moving averages
 
     def __len__(self) -> int:
         return len(self.names)
 
+    def __add__(self, other: "Rules") -> "Rules":
+        lines, thresholds = (self.lines, other.lines), (self.thresholds, other.thresholds)
+        return Rules(self.names + other.names, torch.cat(lines, 1), torch.cat(thresholds))
+
 
 @cache
-def all_rules() -> Rules:
-    averages, oscillators = list(_average_rules()), list(_stochastic_rules())
-    names, lines, thresholds = zip(*averages, *oscillators, strict=True)
+def listed_rules() -> Rules:
+    names, lines, thresholds = zip(*_average_rules(), *_stochastic_rules(), strict=True)
     return Rules(
         list(names),
         torch.tensor(np.array(lines).T.copy(), dtype=torch.float32),
-        torch.tensor(thresholds, dtype=torch.float32) + _TIE,
-        torch.arange(len(names)) >= len(averages),
+        torch.tensor(thresholds, dtype=torch.float32) + TIE,
     )
 
 
@@ -104,7 +105,7 @@ def _above(kind: str, period: int) -> Vector:
 
 def _stochastic_rules() -> Iterator[tuple[str, Vector, float]]:
     known = features.STOCHASTIC_PERIODS
-    for period in sorted({*known, *((a + b) // 2 for a, b in pairwise(known))}):
+    for period in sorted({*known, *((a + b + 1) // 2 for a, b in pairwise(known))}):
         fast_k, k, d = (_stochastic(line, period) for line in ("fast_k", "k", "d"))
         for name, line in (("unslowed %K", fast_k), ("%K", k), ("%D", d)):
             for level in _LEVELS:
