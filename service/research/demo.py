@@ -21,6 +21,8 @@ def demo_data(bars: Path | None, symbol: str | None, timeframe: str | None) -> D
     """Default settings always, so that one seed gives one result on any machine's home."""
     config = Config()
     if bars is None:
+        if timeframe not in (None, "D1"):
+            raise InputError(f"The built-in rates are daily. For {timeframe}, give --bars FILE.")
         return from_ecb(config, config.market(symbol or "EURUSD", "D1"))
     if timeframe is None:
         from bridge.files.reader import read_bars
