@@ -14,7 +14,7 @@ commands = typer.Typer()
 
 _RECIPES = {"article": "as published", "default": "which `train` and `run` use"}
 _AFTERWORD = (
-    "\nNothing here was tuned to look profitable, and on a major pair the usual finding is no edge.\n"
+    "\nNothing here was tuned to look profitable. On a major pair the usual finding is no edge.\n"
     "Next: `mt5pilot walkforward` tests your own bars; `mt5pilot init` sets up paper trading."
 )
 
@@ -49,9 +49,7 @@ def demo(
         tell(f"\nThe {recipe} recipe, {what}")
         run = train_and_trade(recipe, seed, periods, tell, progress_bar("Training"))
         judgements[recipe] = judge([run], len(_RECIPES))
-    results = [
-        f"\n== Result of the {name} recipe ==\n\n{j.text()}" for name, j in judgements.items()
-    ]
+    results = [f"\n== The {name} recipe ==\n\n{each.text()}" for name, each in judgements.items()]
     article = judgements["article"]
     facts = article.facts() | {"default_recipe": judgements["default"].facts()}
     show(as_json, facts, "\n".join([*results, _AFTERWORD]))

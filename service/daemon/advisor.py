@@ -9,6 +9,7 @@ import numpy as np
 from bridge.broker import Feed, Quote
 from bridge.clock import Zone
 from bridge.costs import unit_value
+from bridge.files.false_bars import without_leaks
 from models.errors import ModelError
 from models.features import WINDOW, states
 from models.gate import Standing
@@ -103,6 +104,8 @@ class LiveAdvisor:
         count = min(max(0, forming - latest) // market.bar_seconds + WINDOW, most)
         bars = self._feed.closed_bars(name, market.timeframe, count)
         bars = bars[: np.searchsorted(bars.time, forming)]  # none that the quote has not closed
+        if not latest:  # where a broker's fine history runs out, coarser bars stand in for it
+            bars = without_leaks(bars, market.timeframe, [])
         if len(bars) < WINDOW:
             raise NoAdviceError(
                 f"the terminal has {len(bars)} {market.timeframe} bars, and a decision needs "

@@ -7,7 +7,7 @@ from pathlib import Path
 from shutil import copy
 
 from models.features import WINDOW
-from models.gate import Standing
+from models.gate import ODDS, Standing
 from models.history import History
 from models.policy import Policy
 from models.store import ModelInfo, ModelStore
@@ -65,7 +65,8 @@ def backtest_learning(
             lesson, now = learn(replay, standing, scratch), int(playback.tape.time_after[end - 1])
             if lesson.standing.challenger != standing.challenger:
                 fine_tunes += 1
-                text = f"fine-tune {lesson.standing.challenger}: {lesson.standing.describe()}"
+                tuned, odds = lesson.standing.challenger, lesson.standing.challenger_wins.odds
+                text = f"fine-tuned {tuned}: odds of {odds:.1f} against flat, of {ODDS:.0f} needed"
                 playback.journal.note(now, "note", data.market.symbol, "fine_tune", text)
             standing = lesson.standing
             if lesson.change:

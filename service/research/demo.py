@@ -1,20 +1,29 @@
 """The demo's experiment: train on one year, then paper-trade the next with learning on."""
 
 import re
+from collections import Counter
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from datetime import datetime
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from bridge.bars import DAY, HOUR, TIMEFRAMES
-from bridge.clock import seconds
+from bridge.clock import iso, seconds
 from bridge.errors import InputError
 from models.features import WINDOW
-from models.recipe import MIN_BARS
+from models.recipe import MIN_BARS, Recipe
+from models.store import ModelStore
 from service.config.schema import Config
+from service.journal.memory import Event
+from service.research.backtest import Watcher, backtest_learning
 from service.research.dataset import Dataset
+from service.research.run import Run
 from service.research.sources import from_ecb, from_file
 
 _YEARS = [seconds(datetime(year, 1, 1)) for year in (2023, 2024, 2025)]
 _MOST_BARS = 6_500  # a year of hours; more would not keep a demo short
+_TOLD_A_MONTH = {"fill": 2, "fine_tune": 1}
 
 
 def demo_data(bars: Path | None, symbol: str | None, timeframe: str | None) -> Dataset:
@@ -46,6 +55,53 @@ def split(data: Dataset) -> tuple[Dataset, Dataset, Dataset]:
         half = min((len(time) - WINDOW + 1) // 2, _MOST_BARS)
         start, middle, end = int(time[-2 * half]), int(time[-half]), int(time[-1]) + 1
     return data.between(start, middle), data.between(middle, end), data.between(start, end)
+
+
+def train_and_trade(
+    recipe: str,
+    seed: int,
+    periods: tuple[Dataset, Dataset, Dataset],
+    tell: Callable[[str], None],
+    progress_bar: AbstractContextManager[Callable[[int, int], None]],
+) -> Run:
+    training, test, both = periods
+    market, diary = test.market, _Diary(tell)
+    tell(f"Training on {market.symbol} {market.timeframe}: {_span(training)}.")
+    with TemporaryDirectory() as folder:  # the home's own models stay as they are
+        with progress_bar as progress:
+            from models.training import train
+
+            store, chosen = ModelStore(folder), Recipe(recipe, seed=seed)
+            info = train(training.history, chosen, store, market.name, training.feed, progress)
+        tell(f"{info.summary}\nPaper-trading {_span(test)}.")
+        run = backtest_learning(test, both, store, info.id, Watcher(event=diary.note))
+    if diary.left_out:
+        tell(f"  (and {diary.left_out:,} more like these)")
+    return run
+
+
+class _Diary:
+    """Tells each change of model and halt, and each month's first orders and fine-tune."""
+
+    def __init__(self, tell: Callable[[str], None]) -> None:
+        self._tell, self.left_out = tell, 0
+        self._told: Counter[tuple[str, str]] = Counter()
+
+    def note(self, event: Event) -> None:
+        when = iso(event.time)[:16].replace("T", " ")
+        kind = event.code if event.kind == "note" else event.kind
+        if kind not in (*_TOLD_A_MONTH, "model", "halt"):
+            return
+        self._told[when[:7], kind] += 1
+        if kind in _TOLD_A_MONTH and self._told[when[:7], kind] > _TOLD_A_MONTH[kind]:
+            self.left_out += 1
+        else:
+            self._tell(f"  {when}  {event.text}")
+
+
+def _span(data: Dataset) -> str:
+    first, last = (iso(int(time))[:10] for time in data.bars.time[[WINDOW - 1, -1]])
+    return f"{len(data.bars) - WINDOW + 1:,} bars, {first} to {last}"
 
 
 def symbol_in(file_name: str, otherwise: str = "EURUSD") -> str:
