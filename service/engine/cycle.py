@@ -111,6 +111,7 @@ class Engine:
                 desks.append(desk)
         for desk in desks:
             desk.still_until = self.ticks.stood_still_until(desk.symbol) or desk.still_until
+        now = self._clock()  # if the machine slept meanwhile, its ticks would seem to run ahead
         self.ticks.see(now, quotes)
         self._journal.fault(now, "", "clock", self.ticks.wrong_zone)
         for desk in desks:
