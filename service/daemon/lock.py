@@ -30,9 +30,9 @@ def holding(home: Home, wait_seconds: float = 1.0) -> Iterator[None]:
         lock.release()
 
 
-def is_held(home: Home) -> bool:
+def is_held(home: Home, wait_seconds: float = 0.1) -> bool:
     try:
-        with holding(home, 0.1):
+        with holding(home, wait_seconds):
             return False
     except BusyError:
         return True

@@ -26,14 +26,16 @@ def status(home: Home, now: float | None = None) -> Facts:
     """`now` is in UTC seconds. What is not known to hold now is None, never zero or empty."""
     seen = read_status(home) or {}
     age = (time.time() if now is None else now) - seen["written_utc"] if seen else None
-    running = home.lock.exists() and is_held(home)
-    current = running and age is not None and abs(age) <= STALE_SECONDS
-    markets, problems = _markets(home, seen.get("markets", []), current)
+    fresh = age is not None and abs(age) <= STALE_SECONDS
+    # Waiting tells the daemon from another `status` that tests the lock; a fresh report does too.
+    running = home.lock.exists() and (is_held(home, 0) if fresh else is_held(home))
+    current = running and fresh
+    read = current and seen["positions"] is not None
+    markets, problems = _markets(home, seen.get("markets", []), read)
     if current:
         problems = _troubles(seen) + problems
     state, headline = _state(running, current, age, problems)
     account, booked = seen.get("account"), seen.get("booked_positions")
-    read = current and seen["positions"] is not None
     return {
         "healthy": state == "healthy",
         "state": state,
@@ -104,9 +106,9 @@ def _troubles(seen: Facts) -> list[str]:
     ]
 
 
-def _markets(home: Home, seen: list[Facts], current: bool) -> tuple[list[Facts], list[str]]:
+def _markets(home: Home, seen: list[Facts], read: bool) -> tuple[list[Facts], list[str]]:
     """Models come from the roster, which the user can change while no daemon runs."""
-    unknown = {} if current else {"open": None, "next_bar": None, "feed_stalled": None}
+    unknown = {} if read else {"open": None, "next_bar": None, "feed_stalled": None}
     markets: list[Facts] = [market | unknown | {"model": None} for market in seen]
     if not home.roster.exists():
         return markets, []

@@ -10,7 +10,7 @@ from bridge.clock import iso
 from models.features import WINDOW
 from service.evidence.baselines import BASELINE_NAMES, baselines
 from service.evidence.curve import Curve
-from service.evidence.verdict import MIN_DAYS, examine
+from service.evidence.verdict import MIN_DAYS, Finding, examine
 from service.evidence.wording import counted, finding_sentence
 from service.home import Home
 from service.operations.status import status
@@ -25,27 +25,25 @@ def judge_account(home: Home, account: AccountRecord) -> tuple[Record, Summary]:
     """The record gains its baselines."""
     record, name, now = account.record, AccountName.of(account.key), status(home)
     curve = Curve(record.time[1:], float(record.equity[0]), record.equity[1:])
-    symbols = sorted({trade.symbol for trade in record.trades}) or [""]
-    markets, exposures = np.array([_ridden(account, symbol) for symbol in symbols]).swapaxes(0, 1)
-    finding = examine(curve, markets, exposures, len(record.trades), trials=1)
+    finding = _examined(account, curve)
     models = [market["model"] for market in now["markets"]]
     is_current = bool(now["account"]) and now["account"]["key"] == account.key
     idle = is_current and bool(models) and all(m and m["found_nothing"] for m in models)
-    where = f"in {counted(len(curve.daily), 'day')} of {name.mode} trading"
+    where = f"in {counted(len(finding.curve.daily), 'day')} of {name.mode} trading"
     others = _baselines(record, curve)
-    facts = {
+    # The Sharpe ratio of a few days would be huge, and mean nothing.
+    unknown = {"sharpe": None} if len(finding.curve.daily) < MIN_DAYS else {}
+    facts: dict[str, Any] = {
         "account": account.key,
         "mode": name.mode,
         "currency": record.currency,
         "first": iso(int(curve.time[0])),
         "last": iso(int(curve.time[-1])),
-        **_curve_facts(curve),
+        **curve.facts() | unknown,
         "net_profit": account.net_profit,
-        "sharpe_interval": [round(bound, 3) for bound in curve.sharpe_interval]
-        if len(curve.daily) >= MIN_DAYS
-        else None,
+        "sharpe_interval": None if unknown else [round(end, 3) for end in curve.sharpe_interval],
         **_trading(account),
-        "baselines": {key: _curve_facts(each) for key, each in others.items()},
+        "baselines": {key: each.facts() | unknown for key, each in others.items()},
         "verdict": finding.verdict,
         "sentence": finding_sentence(finding, where, 1, idle),
     }
@@ -60,9 +58,14 @@ def judge_account(home: Home, account: AccountRecord) -> tuple[Record, Summary]:
     return replace(record, baselines=curves), summary
 
 
-def _curve_facts(curve: Curve) -> dict[str, Any]:
-    """The Sharpe ratio of a few days would be huge, and mean nothing."""
-    return curve.facts() | ({} if len(curve.daily) >= MIN_DAYS else {"sharpe": None})
+def _examined(account: AccountRecord, curve: Curve) -> Finding:
+    """An idle weekend is no day of evidence."""
+    trades = account.record.trades
+    symbols = sorted({trade.symbol for trade in trades}) or [""]
+    rows = np.is_busday(curve.time.astype("M8[s]").astype("M8[D]")) | (curve.returns != 0)
+    rows[0] = True
+    markets, exposures = np.array([_ridden(account, symbol) for symbol in symbols]).swapaxes(0, 1)
+    return examine(curve.only(rows), markets[:, rows], exposures[:, rows], len(trades), trials=1)
 
 
 def _trading(account: AccountRecord) -> dict[str, Any]:

@@ -148,12 +148,12 @@ class Chart {
     pen.setLineDash([]);
   }
 
-  // [x, lowest, highest, last] for each pixel column, or for each bar when there is room.
+  // [x, lowest, highest, last, first] for each pixel column, or for each bar when there is room.
   columns({ values, candle }) {
     const [, highs, lows] = candle ?? [values, values, values], found = [];
     for (let row = this.from, now; row <= this.to; row++) {
       const x = this.x(row);
-      if (!now || x - now[0] >= 1) found.push((now = [x, Infinity, -Infinity, 0]));
+      if (!now || x - now[0] >= 1) found.push((now = [x, Infinity, -Infinity, 0, values[row]]));
       if (lows[row] < now[1]) now[1] = lows[row];
       if (highs[row] > now[2]) now[2] = highs[row];
       now[3] = values[row];
@@ -198,8 +198,8 @@ class Chart {
     this.ink(line.colour);
     pen.lineWidth = width;
     pen.beginPath();
-    for (const [x, low, high, last] of columns)
-      for (const value of low === high ? [last] : [low, high, last]) pen.lineTo(x, y(value));
+    for (const [x, low, high, last, first] of columns)
+      for (const value of low === high ? [last] : [first, low, high, last]) pen.lineTo(x, y(value));
     pen.stroke();
     if (line.filled) {
       pen.lineTo(columns.at(-1)[0], y(0));

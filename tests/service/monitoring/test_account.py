@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from bridge.bars import HOUR
+from bridge.bars import DAY, HOUR
 from service.home import Home
 from service.journal.database import open_journal
 from service.report.account import NoRecordError, read_account
@@ -107,6 +107,14 @@ def test_an_account_is_measured_from_its_first_deposit(make_rig):
     rig.run(HOUR, every=HOUR)
 
     assert set(read_account(rig.home).record.equity) == {5_000}
+
+
+def test_idle_weekends_do_not_count_towards_a_verdict(rig):
+    rig.cycle()
+    win(rig, 1.102)
+    rig.run(13 * DAY, every=DAY)
+
+    assert "in 10 days of live trading" in judged(rig).facts["sentence"]
 
 
 def test_paper_and_live_never_mix(make_rig):

@@ -64,6 +64,7 @@ def test_what_is_not_known_now_is_never_shown_as_current_or_flat(rig, state):
 
     assert (facts["state"], facts["healthy"]) == (state, False)
     assert facts["positions"] is facts["limits"] is facts["account"]["equity"] is None
+    assert facts["markets"][0]["open"] is None
     assert "unknown now; the books last showed EURUSD long 0.16 lots" in status_text(facts)
 
 
