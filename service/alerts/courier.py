@@ -14,6 +14,11 @@ from apprise import Apprise, NotifyFormat, OverflowMode
 NOT_AN_ADDRESS = "the address is not one that apprise understands"
 _MENTION = re.compile(r"@(?=everyone|here)|(?<=<)[@!]")
 
+# Apprise's log quotes addresses, so it must reach no console and no file.
+_apprise_log = logging.getLogger("apprise")
+_apprise_log.addHandler(logging.NullHandler())
+_apprise_log.propagate = False
+
 
 def service_url(address: str) -> str:
     """A web address that apprise does not know as a chat service's gets a JSON POST."""
@@ -25,7 +30,7 @@ def service_url(address: str) -> str:
 def send(address: str, title: str, body: str) -> str:
     """What went wrong, in our own words: those of apprise and of servers can quote a token."""
     heard = logging.handlers.BufferingHandler(1000)
-    logging.getLogger("apprise").addHandler(heard)
+    _apprise_log.addHandler(heard)
     service = Apprise.instantiate(service_url(address))
     if service is None:
         return NOT_AN_ADDRESS

@@ -66,29 +66,44 @@ def read_weeks(feed: Feed, pair: str | None, timer: Timer) -> Weeks:
 
 def infer_zone(tick: Tick, weeks: Weeks, utc: float) -> Finding:
     zones = _candidates()
-    ticking = [zone for zone in zones if abs(_ahead(zone, utc) - tick.ahead_seconds) <= 15 * MINUTE]
-    if tick.fresh and not ticking:
-        why = "its ticks fit no time zone. Correct this computer's clock."
-        return Finding(USUAL_SERVER_ZONE, False, why)
-    zones = ticking if tick.fresh else zones
-    fits = {zone.name: _fit(weeks.ends, zone, _WEEK_ENDS) for zone in zones}
-    best, count = max(fits, key=lambda name: fits[name]), len(weeks.ends)
-    fitting = count >= _LEAST_WEEKS and fits[best] >= _LEAST_FIT * count
-    # Without a tick, a broker that stops an hour early would pass for another zone.
-    anchored = tick.fresh or _fit(weeks.opens, Zone(best), _WEEK_OPENS) >= _LEAST_FIT * count
-    if not (fitting and anchored):
-        if tick.fresh:
-            return _among([zone.name for zone in zones], "a fresh tick gives today's offset")
-        why = "no tick arrived and its history does not tell, so this is the usual one."
-        return Finding(USUAL_SERVER_ZONE, False, why)
-    close = [name for name in fits if fits[best] - fits[name] < _LEAST_LEAD_WEEKS]
-    seen = "a fresh tick and " if tick.fresh else ""
-    return _among(close, f"it fits {seen}the end of {fits[best]} of the last {count} weeks")
+    ticking = [
+        zone
+        for zone in zones
+        if tick.fresh and abs(_ahead(zone, utc) - tick.ahead_seconds) <= _OFFSET_STEP / 2
+    ]
+    history = f"the ends of the last {len(weeks.ends)} weeks"
+    best, today = _best_fits(zones, weeks), _best_fits(ticking, weeks)
+    if today and today[0] in best:
+        return _among(today, f"it fits a fresh tick and {history}")
+    if today:
+        why = f"it fits a fresh tick, but {best[0].name} fits {history} better."
+        return Finding(today[0].name, False, why)
+    # By the ends alone, a broker that stops an hour early would pass for another zone.
+    if best and _fit(weeks.opens, best[0], _WEEK_OPENS) >= _LEAST_FIT * len(weeks.opens):
+        if not tick.fresh:
+            return _among(best, f"it fits {history}")
+        why = f"it fits {history}, but not a fresh tick. Is this computer's clock right?"
+        return Finding(best[0].name, False, why)
+    if ticking:
+        why = "it fits a fresh tick, but history does not show when its summer time begins."
+        return Finding(ticking[0].name, False, why)
+    lack = "its ticks fit no time zone" if tick.fresh else "no tick arrived"
+    why = f"{lack} and its history does not tell, so this is only the usual one."
+    return Finding(USUAL_SERVER_ZONE, False, why)
 
 
-def _among(names: list[str], evidence: str) -> Finding:
-    first, *others = names
-    doubt = f", but nothing tells it from {' or '.join(others[:3])}" if others else ""
+def _best_fits(zones: list[Zone], weeks: Weeks) -> list[Zone]:
+    """Those on which the weeks end when they should, and that no other clearly beats."""
+    fits = {zone: _fit(weeks.ends, zone, _WEEK_ENDS) for zone in zones}
+    most = max(fits.values(), default=0)
+    if most < max(_LEAST_WEEKS, _LEAST_FIT * len(weeks.ends)):
+        return []
+    return [zone for zone in zones if most - fits[zone] < _LEAST_LEAD_WEEKS]
+
+
+def _among(zones: list[Zone], evidence: str) -> Finding:
+    first, *others = (zone.name for zone in zones)
+    doubt = f", but so does {' or '.join(others)}" if others else ""
     return Finding(first, not others, f"{evidence}{doubt}.")
 
 

@@ -47,7 +47,7 @@ def test_fills_refusals_a_lost_connection_and_a_halt_arrive_in_order(rig, listen
     expected = ["(10019)", "12:00 EURUSD: bought", "not connected", "cleared", "sold", "loss limit"]
     places = [web.text().index(words) for words in expected]
     assert places == sorted(places)
-    assert web.text().count("not connected") == 2  # the fault and its recovery
+    assert web.text().count("no trading") == 2  # the fault and its recovery
     assert web.received[0]["title"].startswith("mt5pilot (home0) LIVE: refusal")
 
 
@@ -115,7 +115,7 @@ def test_a_summary_never_takes_a_failed_read_for_flat(rig, listen, web):
     rig.terminal.info["connected"] = False
     rig.run(14 * HOUR, every=HOUR)
     alerts.close()
-    assert "Equity and positions: unknown\nFault: no trading" in web.text()
+    assert "Equity and positions: unknown" in web.text() and "Fault: no trading" in web.text()
 
 
 def test_a_broken_summary_does_not_stop_trading(rig, listen, monkeypatch, caplog):

@@ -20,7 +20,7 @@ from tests.standin.waiting import wait_until
 def home(tmp_path):
     home = Home(tmp_path.resolve())
     account = f'login = {LOGIN}\nserver = "{SERVER}"\ntimezone = "NY+7"\nwatch_seconds = 0.05'
-    home.config.write_text(f"[terminal]\n{account}\n", encoding="utf-8")
+    home.config.write_text(f'mode = "live"\n[terminal]\n{account}\n', encoding="utf-8")
     return home
 
 
@@ -78,6 +78,6 @@ def test_the_daemon_alerts_beats_and_stops_beside_a_hanging_endpoint(home, serve
             assert daemon.wait(30) == 0  # sooner than the hanging message is given up
         finally:
             daemon.kill()
-    assert "PAPER" in web.received[0]["title"]
+    assert "LIVE" in web.received[0]["title"]
     assert b"not connected" in (home.logs / "trader.log").read_bytes()
     assert TOKEN.encode() not in on_disk(home)

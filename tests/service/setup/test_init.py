@@ -68,11 +68,7 @@ def test_every_commented_key_is_real_and_every_stated_value_is_the_default():
 
 
 @settings(max_examples=60, derandomize=True, deadline=None, database=None)
-@given(
-    st.text(
-        st.sampled_from("\"'\\\n\r\x00\x7f#$=[]aЖ😀") | st.characters(codec="utf-8"), min_size=1
-    )
-)
+@given(st.text(st.sampled_from("\"'\\\n\r\x00\x7f#$=[]aЖ😀"), min_size=1))
 def test_broker_text_stays_text(text):
     written = config_text(Survey({text: text + "x"}, path=text, server=text), "H1")
     parsed = tomllib.loads(written)

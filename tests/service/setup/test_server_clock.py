@@ -48,4 +48,13 @@ def test_an_old_tick_is_not_taken_for_an_offset():
 
 @pytest.mark.parametrize("hours", [1, -3, 30])
 def test_a_wrong_computer_clock_confirms_nothing(hours):
-    assert not infer(terminal_in(), clock_error=hours * 3600).sure
+    found = infer(terminal_in(), clock_error=hours * 3600)
+    assert (found.zone, found.sure) == ("NY+7", False) and "computer's clock" in found.why
+
+
+def test_a_broker_that_has_just_changed_its_clock_is_not_confirmed():
+    terminal = terminal_in("Europe/Athens", weeks=62)  # 18 March 2025, when the two differ
+    terminal.zone = "NY+7"
+    terminal.advance(3600)
+    found = infer(terminal)
+    assert (found.zone, found.sure) == ("NY+7", False) and "Europe/Athens" in found.why
