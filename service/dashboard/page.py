@@ -20,7 +20,7 @@ from service.report.page import report_html
 from service.report.rendering import render
 from service.roster import Roster
 
-_BARS = 2_000
+_MOST_BARS_AND_EVENTS = 2_000
 _FINE_TUNES_LISTED = 5
 _REREAD_SECONDS = 60  # Windows may be late to change the time of a file that is kept open
 
@@ -50,7 +50,7 @@ class Dashboard:
     def _read_account(self, name: str, _version: object) -> tuple[AccountRecord | None, str]:
         """A damaged journal must not hide the status."""
         try:
-            return (read_account(self._home, name, _BARS) if name else None), ""
+            return (read_account(self._home, name, _MOST_BARS_AND_EVENTS) if name else None), ""
         except NoRecordError:
             return None, ""
         except (InputError, FailedError) as error:

@@ -78,9 +78,13 @@ class AccountReader:
         )
         return {magic for (magic,) in self._rows(query)}
 
-    def events(self) -> list[Event]:
-        rows = self._rows("SELECT * FROM events WHERE account = ? ORDER BY time, rowid")
-        return [Event(*row[1:]) for row in rows]
+    def events(self, most: int) -> list[Event]:
+        """The latest, and every change of model."""
+        query = (
+            "SELECT * FROM events WHERE account = ? AND (kind = 'model' OR "
+            "rowid > (SELECT max(rowid) FROM events) - ?) ORDER BY time, rowid"
+        )
+        return [Event(*row[1:]) for row in self._rows(query, most)]
 
     def markets(self, most_bars: int) -> list[StoredMarket]:
         """The replay's bars, where they came from this account's server."""

@@ -18,7 +18,7 @@ from service.journal.reading import AccountReader, Mark, accounts, reading
 from service.report.record import OpenTrade, Record, Series, Tracing
 from service.research.run import round_trips
 
-_ALL_BARS = 10**9
+_ALL = 10**9
 _BARS_BEFORE = 200  # shown before the account's first
 _CLOCK_SKEW_SECONDS = MINUTE  # a deal is stamped by the broker, and a mark by this computer
 
@@ -59,8 +59,11 @@ class AccountRecord:
         )
 
 
-def read_account(home: Home, name: str = "", most_bars: int = _ALL_BARS) -> AccountRecord:
-    """`name` is any part of "mode/server/login". Of those that fit, the latest to run is read."""
+def read_account(home: Home, name: str = "", most: int = _ALL) -> AccountRecord:
+    """`name` is any part of "mode/server/login". Of those that fit, the latest to run is read.
+
+    `most` bounds the events, and each market's bars.
+    """
     nothing = f"No account has been read in {home.root} yet. `mt5pilot start` starts the daemon."
     if not home.journal.exists():
         raise NoRecordError(nothing)
@@ -72,10 +75,10 @@ def read_account(home: Home, name: str = "", most_bars: int = _ALL_BARS) -> Acco
         if not fitting:
             listed = f"No account fits {name!r}. The journal has: {', '.join(known)}."
             raise NoRecordError(listed if known else nothing)
-        return _record(AccountReader(db, fitting[0]), most_bars)
+        return _record(AccountReader(db, fitting[0]), most)
 
 
-def _record(reader: AccountReader, most_bars: int) -> AccountRecord:
+def _record(reader: AccountReader, most: int) -> AccountRecord:
     marks, deals = reader.marks(), reader.deals()
     ours = _ours(deals, reader.magics())
     time, _, equity, floating = np.array(marks).T
@@ -91,9 +94,9 @@ def _record(reader: AccountReader, most_bars: int) -> AccountRecord:
         reader.currency(),
         np.append(time[0], time).astype(np.int64),
         start * np.cumprod(np.append(1, 1 + returns).clip(0)),
-        _markets(reader, marks[0].time, most_bars),
+        _markets(reader, marks[0].time, most),
         round_trips(ours),
-        reader.events(),
+        reader.events(most),
         open_trades=_still_open(ours),
     )
     tickets = {deal.ticket for deal in ours}
@@ -140,11 +143,11 @@ def _still_open(ours: list[Deal]) -> list[OpenTrade]:
     ]
 
 
-def _markets(reader: AccountReader, since: int, most_bars: int) -> list[Tracing]:
+def _markets(reader: AccountReader, since: int, most: int) -> list[Tracing]:
     """Of a symbol whose timeframe was changed, the bars that were kept up longest."""
     stored = [
         market
-        for market in reader.markets(most_bars + WINDOW)
+        for market in reader.markets(most + WINDOW)
         if len(market.history) >= WINDOW and market.history.time[-1] > since - 7 * DAY
     ]
     latest = {m.symbol: m for m in sorted(stored, key=lambda m: int(m.history.time[-1]))}

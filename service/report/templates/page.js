@@ -2,7 +2,8 @@
 const charts = {}, PAGE_ROWS = 15;
 
 async function contentOf(node) {
-  const bytes = Uint8Array.from(atob(node.dataset.packed), (letter) => letter.charCodeAt(0));
+  const text = atob(node.dataset.packed), bytes = new Uint8Array(text.length);
+  for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
   return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"))).json();
 }
 
