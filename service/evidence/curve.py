@@ -22,7 +22,8 @@ class Curve:
     @cached_property
     def returns(self) -> Returns:
         before = np.append(self.start, self.equity[:-1])
-        return (self.equity - before) / np.where(before > 0, before, np.inf)
+        returns: Returns = (self.equity - before) / np.where(before > 0, before, np.inf)
+        return returns
 
     @cached_property
     def daily(self) -> Returns:

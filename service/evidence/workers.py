@@ -42,8 +42,6 @@ def _prepare() -> None:
     for library in ("OMP", "MKL", "OPENBLAS"):
         os.environ[f"{library}_NUM_THREADS"] = "1"
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl+C ends
-    # A daemon that trades on the same machine comes first.
-    psutil.Process().nice(getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", 19))
     threading.Thread(target=_follow_parent, daemon=True).start()
 
 

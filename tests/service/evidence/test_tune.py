@@ -1,0 +1,85 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from bridge.errors import FailedError, InputError
+from models.recipe import Recipe
+from models.store import ModelStore
+from service.evidence.tune.storage import local_url, open_study, parse_url, shown
+from service.evidence.tune.tuning import tune
+from service.home import Home
+from service.roster import Roster
+from tests.markets import dataset
+
+QUICK = Recipe("article", pattern=2, updates=20)
+
+
+def tuned(home, bars, trials, progress=lambda done, total: None):
+    home.create()
+    return tune(home, dataset(bars), QUICK, local_url(home.studies), trials, 1, progress)
+
+
+def test_an_interrupted_search_resumes_and_the_last_period_has_no_say_in_it(planted, tmp_path):
+    home, bars = Home(tmp_path / "100% {odd} name"), planted[:3000]
+
+    def interrupt(done, total):
+        if done == 2:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        tuned(home, bars, 3, interrupt)
+    found, judgement = tuned(home, bars, 3)
+    assert (found.study_trials, found.new_trials, judgement.trials) == (3, 1, 4)
+    assert 0 <= found.overfitting_probability <= 1
+    assert judgement.runs[0].unseen.all()
+    assert judgement.facts()["first"] > found.searched_until
+    assert ModelStore(home.models).info(found.model).to_recipe() == replace(
+        QUICK, **found.best_settings
+    )
+    with Roster(home) as roster:
+        assert not roster.markets()
+
+    mirror = 2 * bars.close[2399]
+    flipped = {"open": bars.open, "high": bars.low, "low": bars.high, "close": bars.close}
+    other_end = {
+        name: np.append(getattr(bars, name)[:2400], mirror - column[2400:])
+        for name, column in flipped.items()
+    }
+    again, _ = tuned(Home(tmp_path / "other"), replace(bars, **other_end), 3)
+    assert (again.study, again.best_settings, again.best_sharpe, again.model) == (
+        found.study, found.best_settings, found.best_sharpe, found.model,
+    )  # fmt: skip
+
+
+def test_too_few_bars_are_refused(planted, tmp_path):
+    with pytest.raises(InputError, match="set aside"):
+        tuned(Home(tmp_path), planted[:240], 1)
+
+
+@pytest.mark.parametrize(
+    "text", ["s3cret", "postgresql://me:s3cret/db", "postgresql://me:x@s3cret@localhost/db"]
+)
+def test_a_mistyped_url_is_refused_without_being_quoted(text):
+    with pytest.raises(InputError, match="not a URL") as refusal:
+        parse_url(text)
+    assert "s3cret" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("text", ["postgres://me:s3cret@h/db", "postgresql://h/db?password=s3cret"])
+def test_a_url_is_shown_without_its_password(text):
+    assert "s3cret" not in shown(parse_url(text))
+    assert "h/db" in shown(parse_url(text))
+
+
+def test_an_unknown_kind_of_storage_is_refused():
+    url = parse_url("nosuch://me:s3cret@/db")
+    with pytest.raises(InputError, match="no driver") as refusal, open_study(url, "study"):
+        pass
+    assert "s3cret" not in str(refusal.value)
+
+
+def test_a_damaged_study_file_is_an_ordinary_error(tmp_path):
+    (path := tmp_path / "studies.db").write_bytes(b"not a database" * 100)
+    with pytest.raises(FailedError, match="not a database"), open_study(local_url(path), "study"):
+        pass
