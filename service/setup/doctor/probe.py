@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import NoReturn
 
 from bridge.bars import DAY
-from bridge.broker import Cancel, Close, Open, Order, Outcome, Position, Protect, Result, Snapshot
+from bridge.broker import Close, Open, Order, Outcome, Position, Protect, Result, Snapshot
 from bridge.errors import BrokerError, InputError
 from bridge.terminal.broker import TerminalBroker
 from bridge.terminal.connection import value_of
@@ -168,11 +168,9 @@ class Probe:
                     how = f": {_told(results[-1])}" if results else " without our order"
                     return ok("close", f"Closed{how}. Positions and deals agree on that.")
                 for each in ours:
-                    if isinstance(each, Position):
+                    if isinstance(each, Position):  # a market order can only be waited for
                         close = Close(each, self._magic, each.lots, "mt5pilot probe")
                         results.append(self._terminal.send(close))
-                    else:
-                        self._terminal.send(Cancel(each))
         last = f" Last answer: {_told(results[-1])}." if results else ""
         cure = (
             'Look for a position with the comment "mt5pilot probe" in the terminal, and close it. '

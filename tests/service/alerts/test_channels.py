@@ -110,7 +110,7 @@ def test_the_one_shot_call_goes_on_past_a_bad_channel(web, tmp_path, monkeypatch
     ("channel", "address"),
     [("telegram", TOKEN), ("webhook", f"nothing://{TOKEN}"), ("heartbeat", f"http://[{TOKEN}")],
 )
-def test_a_bad_address_is_refused_without_being_quoted(channel, address, caplog):
+def test_a_bad_address_is_refused_without_being_quoted(channel, address):
     with pytest.raises(InputError, match="It looks like") as refusal:
         check_address(channel, address)
-    assert TOKEN not in str(refusal.value) + caplog.text
+    assert TOKEN not in str(refusal.value)

@@ -57,11 +57,12 @@ def test_the_stored_password_logs_a_terminal_in(home, credentials, server):
     assert Secret.of_account(LOGIN + 1, SERVER).read() is None
 
 
-def test_a_secret_is_refused_on_the_command_line_and_without_a_store(home):
+def test_a_secret_is_refused_unseen_when_typed_malformed_or_without_a_store(home):
     typed = mt5pilot(home.root, "secrets", "set", "password", TOKEN, status=2)
     unstored = mt5pilot(home.root, "secrets", "set", "password", input=TOKEN, status=1)
     assert "MT5PILOT_PASSWORD" in unstored.stderr
-    assert TOKEN not in typed.stderr + unstored.stderr
+    malformed = mt5pilot(home.root, "secrets", "set", "telegram", input=TOKEN, status=2)
+    assert TOKEN not in typed.stderr + unstored.stderr + malformed.stderr
 
 
 def test_the_daemon_alerts_beats_and_stops_beside_a_hanging_endpoint(home, server, web, other_web):

@@ -57,7 +57,7 @@ def test_contest_and_real_accounts_get_no_order(home, terminal, trade_mode):
 
 def test_a_switch_to_a_real_account_midway_gets_no_order(home, terminal):
     switch = faults.after(lambda: terminal.switch_account(777, trade_mode=2))
-    terminal.inject("order_check", switch, skip=3)
+    terminal.inject("order_check", switch, skip=1)
     assert failures(probe(home, terminal)) and terminal.requests == []
 
 
@@ -134,7 +134,7 @@ def test_a_lot_that_cannot_be_closed_is_told_and_the_next_run_closes_it(home, te
 def test_it_reports_habits_that_differ_and_what_history_shows(home, terminal):
     books = terminal.account
     books.close_by_hand(books.open_by_hand("EURUSD", 1, 0.1, magic=7))
-    terminal.inject("order_check", faults.error(-2), skip=1)
+    terminal.inject("order_check", faults.error(-2))
     checks = probe(home, terminal)
     assert checks["call forms"].status == "warning" and "29" in checks["call forms"].text
     assert "never keep the magic" in checks["manual closes"].text
