@@ -83,3 +83,21 @@ class Home:
     @property
     def roster(self) -> Path:
         return self.root / "roster.db"
+
+    @property
+    def stopped(self) -> Path:
+        """Exists from `stop` until `start`."""
+        return self.root / "stopped"
+
+    @property
+    def supervisor(self) -> Path:
+        return self.root / "supervisor.json"
+
+    @property
+    def supervisor_lock(self) -> Path:
+        return self.root / "supervisor.lock"
+
+    @property
+    def logon_task(self) -> Path:
+        """A copy of the task that Windows was given."""
+        return self.root / "logon-task.xml"

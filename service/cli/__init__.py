@@ -6,7 +6,18 @@ import typer
 
 from bridge.errors import BrokerError, FailedError, InputError
 from models.errors import ModelError
-from service.cli import control, data, demo, modelling, reproduce, research, setup, trade, watch
+from service.cli import (
+    background,
+    control,
+    data,
+    demo,
+    modelling,
+    reproduce,
+    research,
+    setup,
+    trade,
+    watch,
+)
 from service.cli.common import choose_home
 
 app = typer.Typer(
@@ -17,7 +28,8 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.callback()(choose_home)
-for module in (demo, setup, trade, watch, control, data, modelling, research, reproduce):
+_IN_HELP = demo, setup, trade, background, watch, control, data, modelling, research, reproduce
+for module in _IN_HELP:
     app.add_typer(module.commands)
 
 

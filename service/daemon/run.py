@@ -15,6 +15,7 @@ from apscheduler.triggers.base import BaseTrigger
 from bridge.clock import Zone
 from bridge.errors import BrokerError
 from service.alerts.announcer import Announcer
+from service.alerts.delivery import send_alert
 from service.config.schema import Config
 from service.daemon import requests
 from service.daemon.lock import holding
@@ -22,6 +23,7 @@ from service.daemon.terminal import terminal_for
 from service.daemon.trader import Trader
 from service.home import Home
 from service.journal.durable import DurableJournal
+from service.operations.backups.archive import DailyBackup
 
 _AFTER_CLOSE_SECONDS = 0.25  # for the tick that closes the bar
 _ONCE_PATIENCE_SECONDS = 10  # a terminal that has just started gathers its quotes and bars
@@ -83,7 +85,8 @@ def run_forever(home: Home, config: Config) -> None:
 
         logging.getLogger("apscheduler").setLevel(logging.ERROR)  # a late wake-up is no news
         scheduler = BackgroundScheduler(
-            executors={"default": ThreadPoolExecutor(1)},  # the engine is single-threaded
+            # The engine is single-threaded, and no backup may hold it up.
+            executors={"default": ThreadPoolExecutor(1), "backups": ThreadPoolExecutor(1)},
             job_defaults={"coalesce": True, "misfire_grace_time": None},
             timezone=UTC,
         )
@@ -92,6 +95,8 @@ def run_forever(home: Home, config: Config) -> None:
         if bar_seconds := {market.bar_seconds for market in config.markets}:
             scheduler.add_job(step, BarClose(Zone(config.zone_name), bar_seconds))
         scheduler.add_job(tidy, "interval", hours=6)
+        back_up = DailyBackup(home, lambda text: send_alert(home, text))
+        scheduler.add_job(back_up, "interval", seconds=30 * watch, executor="backups")
         scheduler.start()
         while not stopping.wait(0.5):  # on Windows an endless wait never sees Ctrl+C
             pass

@@ -73,11 +73,11 @@ class Engine:
 
     def _trade(self, now: int, entries_until: float) -> None:
         desks = self._read_quotes(now)
-        view = self._read_account(now)
+        view = self.read_account(now)
         if view.positions and self._must_get_out():  # before bars, which can take minutes to come
             self._exit_all(now, view)
             if self._sender.changed:
-                view = self._read_account(now)
+                view = self.read_account(now)
         try:
             for desk in desks:
                 self._guarded("decision", self._decide, now, desk, view)
@@ -86,12 +86,12 @@ class Engine:
         for desk in desks:
             if self._wants_entry(desk):
                 if self._sender.changed:
-                    view = self._read_account(now)
+                    view = self.read_account(now)
                 self.put_off = self._clock() > entries_until
                 if not self.put_off:
                     self._guarded("entry", self._entries.run, now, desk, view)
         if self._sender.changed:
-            view = self._read_account(now)
+            view = self.read_account(now)
         self._journal.mark(now, view.account, view.positions)
         self._watch(now, view)
 
@@ -121,7 +121,7 @@ class Engine:
             desk.window = desk.schedule.window(desk.quote.time)
         return desks
 
-    def _read_account(self, now: int) -> View:
+    def read_account(self, now: int) -> View:
         snapshot = self._broker.snapshot(self._books.deals_since or now)
         view = self.view = self.reconciler.reconcile(now, snapshot)
         self.losses.watch(now, view.account, view.new_deals)

@@ -1,0 +1,1 @@
+"""Installing, upgrading and removing mt5pilot for one Windows user."""

@@ -1,0 +1,1 @@
+"""The daemon in the background: its supervisor, starting and stopping, and the logon task."""

@@ -1,0 +1,1 @@
+"""Daily backups, returning to one, and starting a new paper account."""

@@ -1,0 +1,127 @@
+"""Returning to a backup. Whatever it replaces is moved to a folder that can be restored in turn."""
+
+import filecmp
+import json
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+from bridge.errors import BrokerError, FailedError, InputError
+from service.config.loading import load_trading_config
+from service.daemon import requests
+from service.daemon.lock import BusyError, holding
+from service.daemon.session import Session
+from service.daemon.terminal import terminal_for
+from service.home import Home
+from service.journal.database import open_journal
+from service.journal.durable import DurableJournal
+from service.operations.background.state import is_supervised
+from service.operations.backups import archive
+from service.operations.open_positions import open_positions
+
+
+@contextmanager
+def at_rest(home: Home) -> Iterator[None]:
+    if is_supervised(home):  # even between two traders
+        raise BusyError(f"A daemon is running in {home.root}. `mt5pilot stop` ends it.")
+    with holding(home):
+        yield
+
+
+def restore(home: Home, backup: Path) -> Path:
+    """The caller keeps the home at rest. Returns the folder with what was replaced."""
+    with archive.workspace(home) as folder:
+        old = Home(folder / "state")
+        archive.unpack(backup, old.root)
+        _refuse_to_orphan(home, old)
+        _forget_old_wishes(old)
+        aside = archive.new_path(home, "replaced")
+        aside.mkdir()
+        (old.root / archive.MANIFEST).replace(aside / archive.MANIFEST)
+        # A pause or halt may have come after the backup.
+        pause = requests.leave(home, "pause")
+        try:
+            _move_all(_moves(home, old, aside))
+        except OSError as error:
+            pause.unlink()
+            raise FailedError(
+                f"Nothing was restored: {error}. Close whatever has that file open, such as "
+                "`mt5pilot dashboard`."
+            ) from error
+    home.status.unlink(missing_ok=True)
+    return aside
+
+
+def reconcile(home: Home) -> str:
+    """Book what happened at the broker since. Sends no order. Returns why not, if it cannot."""
+    try:
+        config = load_trading_config(home)
+        with (
+            terminal_for(config) as terminal,
+            closing(Session(home, config, terminal, time.time, lambda _: None, exits_only=True))
+            as session,
+        ):  # fmt: skip
+            session.engine.read_account(session.now())
+            session.journal.commit()
+    except (BrokerError, InputError) as error:
+        return str(error)
+    return ""
+
+
+def _moves(home: Home, old: Home, aside: Path) -> list[tuple[Path, Path]]:
+    """Settings stay, so that no restore changes the mode. So does the count of trials."""
+    staying = set(home.root.glob("*.toml"))
+    if home.trials.exists() and not archive.damage(home.trials):
+        staying.add(home.trials)
+    arriving = {
+        home.root / path.relative_to(old.root): path
+        for path in old.root.rglob("*")
+        if path.is_file()
+    }
+    for present in [path for path in arriving if path.exists()]:
+        is_model = present.parent == home.models
+        if present in staying or (is_model and filecmp.cmp(present, arriving[present], False)):
+            del arriving[present]
+    # A journal's -wal file holds its latest commits, and would corrupt any other.
+    books = {*archive.databases(home.root), *arriving} - staying
+    leaving = [Path(f"{path}{end}") for path in sorted(books) for end in ("", "-wal", "-shm")]
+    out = [(path, aside / path.relative_to(home.root)) for path in leaving if path.exists()]
+    return out + [(source, target) for target, source in sorted(arriving.items())]
+
+
+def _move_all(moves: list[tuple[Path, Path]]) -> None:
+    done: list[tuple[Path, Path]] = []
+    try:
+        for source, target in moves:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            source.rename(target)
+            done.append((source, target))
+    except BaseException:
+        for source, target in reversed(done):
+            target.rename(source)
+        raise
+
+
+def _refuse_to_orphan(home: Home, old: Home) -> None:
+    """Another home's backup brings its magic number, which would disown our live positions."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        ours, theirs = (json.loads(each.identity.read_bytes())["magic"] for each in (home, old))
+        if ours != theirs and any(held["mode"] == "live" for held in open_positions(home) or ()):
+            raise InputError(
+                "That backup is of another home, and this one has live positions that it would "
+                "not know. Run `mt5pilot flatten` first, or restore into a new --home."
+            )
+
+
+def _forget_old_wishes(old: Home) -> None:
+    """An old `flatten`, or the volume of an earlier entry, must not cut today's position."""
+    if not old.journal.exists():
+        return
+    with closing(open_journal(old.journal)) as db:
+        for account, currency in db.execute("SELECT account, currency FROM books").fetchall():
+            journal = DurableJournal(db, old.journal, account, currency)
+            journal.books.flatten = False
+            for market in journal.books.markets.values():
+                market.flatten, market.lots = False, 0.0
+            journal.commit()
