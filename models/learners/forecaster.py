@@ -8,7 +8,8 @@ from torch import Tensor
 
 from models.features import FEATURE_NAMES
 from models.learners.graph import DOUBLE, FLOAT, Graph
-from models.learners.rule_search import ALONE, KEPT, Belief, search
+from models.learners.regimes import current_belief
+from models.learners.rule_search import ALONE, KEPT, Belief
 from models.learners.rules import signals
 from models.reward import Transitions
 
@@ -28,7 +29,7 @@ class Forecaster:
     def fit(self, steps: Transitions) -> Belief:
         moves = torch.from_numpy(np.clip(steps.move / np.sqrt(steps.bars), -_MAX_MOVE, _MAX_MOVE))
         scale = max(float(moves.square().mean().sqrt()), 1e-6)
-        belief = search(torch.from_numpy(steps.state), moves / scale)
+        belief = current_belief(torch.from_numpy(steps.state), moves / scale)
         rules, chosen = belief.rules, torch.tensor(belief.pairs).T.flatten()
         self._lines[:] = rules.lines[:, chosen]
         self._thresholds[:] = rules.thresholds[chosen].masked_fill(chosen == ALONE, 1e30)
