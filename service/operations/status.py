@@ -11,6 +11,7 @@ from models.store import ModelStore
 from service.daemon import requests
 from service.daemon.lock import is_held
 from service.home import Home
+from service.operations.background import state as background
 from service.operations.status_file import config_digest, read_status
 from service.roster import Roster
 
@@ -29,12 +30,21 @@ def status(home: Home, now: float | None = None) -> Facts:
     fresh = age is not None and abs(age) <= STALE_SECONDS
     # Waiting tells the daemon from another `status` that tests the lock; a fresh report does too.
     running = home.lock.exists() and (is_held(home, 0) if fresh else is_held(home))
-    current = running and fresh
+    record = background.read_record(home)
+    its_own = record.trader == seen.get("pid")
+    supervised = (running and its_own) or background.is_supervised(home)
+    # What an earlier trader reported says nothing of the one that is starting.
+    starting = running and (not seen or (supervised and record.trader > 0 and not its_own))
+    current = running and fresh and not starting
     read = current and seen["positions"] is not None
     markets, problems = _markets(home, seen.get("markets", []), read)
     if current:
         problems = _troubles(seen) + problems
-    state, headline = _state(running, current, age, problems)
+    state, headline = (
+        _running(starting, current, age or 0, problems)
+        if running
+        else _not_running(home, supervised, age)
+    )
     account, booked = seen.get("account"), seen.get("booked_positions")
     return {
         "healthy": state == "healthy",
@@ -42,6 +52,8 @@ def status(home: Home, now: float | None = None) -> Facts:
         "headline": headline,
         "running": running,
         "current": current,
+        "supervised": supervised,
+        "last_failure": record.failure,
         "pid": seen["pid"] if current else None,
         "as_of": seen.get("time"),
         "age_seconds": age and round(age, 1),
@@ -71,21 +83,27 @@ def duration(seconds: float) -> str:
     return f"{abs(seconds):.0f} s"
 
 
-def _state(running: bool, current: bool, age: float | None, problems: list[str]) -> tuple[str, str]:
-    if age is None and running:
+def _running(starting: bool, current: bool, age: float, problems: list[str]) -> tuple[str, str]:
+    if starting:
         return "starting", "Starting: the daemon has not reported yet."
-    if age is None:
-        return (
-            "stopped",
-            "Not running, and it has not run in this home. `mt5pilot start` starts it.",
-        )
-    if not running:
-        return "stopped", f"Not running. Last seen {duration(age)} ago; `mt5pilot start` starts it."
     if not current:
         return "stale", f"Not responding: the daemon's last report is {duration(age)} old."
     if problems:
         return "faulty", "Running, but it needs attention."
     return "healthy", "Running and healthy."
+
+
+def _not_running(home: Home, supervised: bool, age: float | None) -> tuple[str, str]:
+    asked = background.was_stopped(home)
+    if supervised and not asked:
+        return "restarting", "Not trading: the supervisor is about to start the trader."
+    if age is None:
+        return (
+            "stopped",
+            "Not running, and it has not run in this home. `mt5pilot start` starts it.",
+        )
+    how = "Stopped on request" if asked else "Not running"
+    return "stopped", f"{how}. Last seen {duration(age)} ago; `mt5pilot start` starts it."
 
 
 def _troubles(seen: Facts) -> list[str]:

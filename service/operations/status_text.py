@@ -36,6 +36,10 @@ def notices(facts: Facts) -> list[str]:
         f"Waiting for the daemon: {request['action']} {request['symbol']}".strip()
         for request in facts["pending_requests"]
     ]
+    if facts["last_failure"]:
+        told.append(f"The trader's last failure: {facts['last_failure']}")
+    if facts["current"] and not facts["supervised"]:
+        told.append("Nothing would restart it after a crash. `mt5pilot start` runs it supervised")
     if facts["restart_needed"]:
         told.append("The configuration was edited. It needs a restart: `mt5pilot stop`, `start`")
     if facts["halt"] and not facts["current"]:

@@ -1,10 +1,12 @@
 import json
+import os
 import subprocess
 import sys
 import time
 from dataclasses import replace
 
 import pytest
+from filelock import FileLock
 
 from bridge.bars import DAY, HOUR
 from models.gate import Standing
@@ -12,6 +14,7 @@ from models.store import ModelStore
 from service.daemon import requests
 from service.daemon.lock import holding
 from service.home import Home
+from service.operations.background.state import Record, mark_stopped, write_record
 from service.operations.status import status
 from service.operations.status_text import status_text
 from service.roster import Roster
@@ -126,6 +129,28 @@ def test_waiting_requests_and_an_edited_configuration_are_told(rig):
 
     assert "Waiting for the daemon: flatten EURUSD" in text
     assert "needs a restart" in text
+
+
+def test_a_crash_is_followed_through_its_restart_to_a_deliberate_stop(rig):
+    rig.cycle()
+    home, now = rig.home, rig.terminal.utc()
+    assert "Nothing would restart it" in status_text(running(rig))
+
+    with FileLock(home.supervisor_lock):
+        write_record(home, Record(1, 0, "it hung for 300 s"))
+        waiting = status(home, now)
+        write_record(home, Record(1, os.getpid() + 1, "it hung for 300 s"))
+        starting = running(rig)
+        write_record(home, Record(1, os.getpid(), "it hung for 300 s"))
+        recovered = running(rig)
+    killed = status(home, now)
+    mark_stopped(home)
+
+    states = [facts["state"] for facts in (waiting, starting, recovered, killed)]
+    assert states == ["restarting", "starting", "healthy", "stopped"]
+    assert (recovered["supervised"], killed["supervised"]) == (True, False)
+    assert "last failure: it hung for 300 s" in status_text(waiting)
+    assert status(home, now)["headline"].startswith("Stopped on request")
 
 
 def test_the_command_is_light_and_its_exit_status_suits_a_monitor(make_rig):
