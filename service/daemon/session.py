@@ -91,19 +91,16 @@ class Session:
 
     def cycle(self) -> bool:
         """Whether the account could be read."""
-        now, journal = self.now(), self.journal
+        now = self.now()
         if self._calendar.refresh():
             for symbol, desk in self.engine.desks.items():
                 desk.schedule = self._schedule(symbol)
         self._watch_calendar(now)
         for patience in _PATIENCE_SECONDS:
-            taken = self._take_requests()
+            self._take_requests()
             read = self.engine.cycle(patience)
             if not self.engine.put_off:
                 break
-        for request in taken if ("", "storage") not in journal.faults else ():
-            with suppress(OSError):  # on Windows, while another program has it open
-                request.path.unlink()
         self._tend_learner(now)
         return read
 
@@ -120,7 +117,7 @@ class Session:
         self.journal.fault(now, "", "storage", "")
         return True
 
-    def _take_requests(self) -> list[requests.Request]:
+    def _take_requests(self) -> None:
         """Each counts once: a `resume` that is repeated after a crash could lift a newer pause."""
         books = self.journal.books
         waiting = [r for r in requests.pending(self._home) if r.action != "stop"]
@@ -130,7 +127,10 @@ class Session:
             if request.path.name not in self.requests_taken:
                 self.requests_taken.append(request.path.name)
         books.requests_taken = [request.path.name for request in waiting]
-        return waiting
+        if waiting and self.journal.try_commit(self.now()):
+            for request in waiting:
+                with suppress(OSError):  # on Windows, while another program has it open
+                    request.path.unlink()
 
     def _tend_learner(self, now: int) -> None:
         try:

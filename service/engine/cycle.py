@@ -68,7 +68,8 @@ class Engine:
             self._journal.fault(now, "", "connection", f"no trading: {error}")
         else:
             self._journal.fault(now, "", "connection", "")
-        self._journal.try_commit(now)
+        finally:
+            self._journal.try_commit(now)
         return self.view is not None
 
     def _trade(self, now: int, entries_until: float) -> None:

@@ -80,7 +80,9 @@ class Reconciler:
         for position in snapshot.positions:
             if position.magic == self._magic and position.id not in books.trades:
                 self._adopt(position.id, position.symbol, position.side, position.time)
-            if position.id in books.trades:
+            trade = books.trades.get(position.id)
+            # A netted position that has changed its magic is not ours until a deal tells how.
+            if trade and (position.magic == self._magic or account.hedging or trade.foreign):
                 view.positions.append(position)
                 view.of(position.symbol).positions.append(position)
             elif not account.hedging:

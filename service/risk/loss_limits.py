@@ -41,6 +41,8 @@ class LossLimits:
         anchors.floating = account.equity - account.balance
         if now >= anchors.next_reset:
             self._reset(books, anchors, now)
+        elif now < anchors.next_reset - 2 * DAY:  # a clock that was far ahead has been corrected
+            anchors.next_reset = self._reset_after(now)
         self._explain(now, account, anchors)
         equity = account.equity - min(0.0, self._unexplained)
         if equity <= self.total_line and not books.total_halt:

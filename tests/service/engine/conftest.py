@@ -1,1 +1,0 @@
-from tests.service.rig import make_rig, rig  # noqa: F401

@@ -1,0 +1,140 @@
+"""Which account may be traded, and what a change of account, mode or markets does."""
+
+import pytest
+
+from bridge.errors import InputError
+from tests.service.cli.command import mt5pilot
+from tests.service.rig import FLAT, LONG, SHORT
+from tests.standin import faults
+from tests.standin.terminal import LOGIN
+
+LOTS, REAL, OTHER = 0.16, 2, 555
+PAPER = {"mode": "paper"}
+
+
+def test_paper_mode_never_calls_order_send_even_on_real_money(make_rig):
+    rig = make_rig(PAPER | {"allow_real_money": True}, trade_mode=REAL)
+    rig.signal(LONG)
+    rig.signal(SHORT)
+    assert rig.lots() < 0
+
+    rig.tell("flatten")
+    assert (rig.lots(), rig.terminal.calls["order_send"]) == (0, 0)
+
+
+@pytest.mark.parametrize("named", [{"login": OTHER}, {"server": "Broker-Live"}])
+def test_live_needs_the_login_and_server_of_the_terminal(make_rig, named):
+    rig = make_rig({"terminal": named})
+    rig.signal(LONG)
+
+    assert rig.terminal.requests == []
+    assert f"logged in to account {LOGIN}" in rig.faults["", "connection"]
+
+
+@pytest.mark.parametrize(
+    ("allowed", "proven", "refusals"),
+    [(False, True, ["real_money"]), (True, False, ["unproven_model"]), (True, True, [])],
+)
+def test_real_money_needs_consent_and_a_proven_model(make_rig, allowed, proven, refusals):
+    rig = make_rig({"allow_real_money": allowed}, trade_mode=REAL)
+    rig.agent.proven = proven
+    rig.signal(LONG)
+
+    assert rig.codes("refusal") == refusals
+    assert rig.lots() == (0 if refusals else LOTS)
+
+
+def test_withdrawing_consent_bars_no_exit(make_rig):
+    rig = make_rig({"allow_real_money": True}, trade_mode=REAL)
+    rig.signal(LONG)
+    rig.restart({"allow_real_money": False})
+    rig.signal(SHORT)
+
+    assert rig.lots() == 0
+
+
+def test_paper_and_live_keep_apart_their_books_and_halts(make_rig):
+    rig = make_rig(PAPER)
+    rig.signal(LONG)
+    rig.price(1.05)
+    assert rig.books.daily_halt
+
+    rig.restart({"mode": "live"})
+    rig.signal(SHORT)
+    assert (rig.lots(), rig.books.anchors.initial) == (-LOTS, 10_000)
+    assert [deal["account"][:4] for deal in rig.rows("deals")] == ["live", "pape", "pape"]
+
+
+def test_the_paper_account_survives_a_kill_with_its_position(make_rig):
+    rig = make_rig(PAPER)
+    rig.signal(LONG)
+    lots = rig.lots()
+    rig.restart()
+    rig.cycle()
+
+    assert rig.lots() == lots > 0
+
+
+@pytest.mark.parametrize(
+    "config", [None, PAPER | {"terminal": {"login": None, "server": None}}], ids=["live", "paper"]
+)
+def test_an_account_that_changes_under_the_daemon_halts_trading(make_rig, config):
+    rig = make_rig(config)
+    rig.cycle()
+    rig.terminal.switch_account(OTHER)
+    rig.signal(LONG)
+    assert rig.rows("intents") == rig.terminal.requests == []
+    assert any(f"account {OTHER}" in text for text in rig.faults.values())
+
+    rig.terminal.switch_account(LOGIN)
+    rig.run(10)
+    assert rig.lots() > 0
+
+
+def test_an_account_switch_just_before_an_order_stops_it(rig):
+    rig.terminal.inject("order_calc_margin", faults.after(lambda: rig.terminal.switch_account(5)))
+    rig.signal(LONG)
+
+    assert rig.terminal.requests == []
+
+
+@pytest.mark.parametrize("change", [PAPER, {"terminal": {"login": OTHER}}], ids=["mode", "account"])
+def test_leaving_a_live_position_is_refused_until_it_is_released(rig, change):
+    rig.signal(LONG)
+    rig.restart(change)
+    rig.terminal.switch_account(rig.config.terminal.login)
+    with pytest.raises(InputError, match="still has our positions in EURUSD"):
+        rig.cycle()
+
+    mt5pilot(rig.home.root, "release", LOGIN)
+    assert rig.cycle()
+
+
+def test_switching_to_paper_is_fine_once_the_position_is_gone(rig):
+    rig.signal(LONG)
+    rig.restart(PAPER)
+    rig.terminal.set_price("EURUSD", 1.09)
+
+    assert rig.cycle()
+
+
+@pytest.mark.parametrize("order", ["market", "limit"])
+def test_a_removed_market_is_closed(make_rig, order):
+    rig = make_rig({"entry": {"order": order}})
+    rig.signal(LONG)
+    assert rig.account.positions or rig.account.orders
+
+    rig.restart({"markets": [{"symbol": "GBPUSD"}]})
+    rig.agent.side = FLAT
+    rig.cycle()
+    assert (rig.account.positions, rig.account.orders, rig.faults) == ({}, {}, {})
+
+
+def test_a_changed_timeframe_takes_the_position_over(rig):
+    rig.signal(LONG)
+    rig.restart({"markets": [{"symbol": "EURUSD", "timeframe": "H4"}]})
+    rig.next_bar()
+    assert (rig.lots(), len(rig.terminal.requests)) == (LOTS, 1)
+
+    rig.signal(FLAT)
+    assert rig.lots() == 0
