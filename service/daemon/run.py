@@ -24,6 +24,7 @@ from service.daemon.trader import Trader
 from service.home import Home
 from service.journal.durable import DurableJournal
 from service.operations.backups.archive import DailyBackup
+from service.operations.desktop import NO_DESKTOP, NO_DESKTOP_CURE, lacks_desktop
 
 _AFTER_CLOSE_SECONDS = 0.25  # for the tick that closes the bar
 _ONCE_PATIENCE_SECONDS = 10  # a terminal that has just started gathers its quotes and bars
@@ -67,6 +68,8 @@ def run_forever(home: Home, config: Config) -> None:
     stopping, failures = threading.Event(), []
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopping.set())
+    if lacks_desktop():
+        logging.getLogger(__name__).warning("%s %s", NO_DESKTOP, NO_DESKTOP_CURE)
     with trading(home, config, lasting=True) as trader:
         _take_stop_requests(home)  # meant for an earlier run
 

@@ -11,6 +11,7 @@ from service.config.schema import Config
 from service.daemon.calendar import load_calendar
 from service.home import Home
 from service.operations.background.autostart import is_registered
+from service.operations.desktop import NO_DESKTOP, NO_DESKTOP_CURE, lacks_desktop
 from service.operations.secrets import Secret
 from service.setup.doctor.check import Check, failed, failed_by, ok, warning
 
@@ -64,6 +65,8 @@ def check_alerts(home: Home) -> Iterator[Check]:
 
 
 def check_autostart(home: Home) -> Check:
+    if lacks_desktop():
+        return warning("auto-start", NO_DESKTOP, NO_DESKTOP_CURE)
     if is_registered(home):
         return ok("auto-start", "The daemon starts when this user logs on.")
     cure = "On Windows, run `mt5pilot autostart on`, and let this user log on automatically."

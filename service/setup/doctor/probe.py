@@ -87,7 +87,9 @@ class Probe:
             self._checks.append(halt.args[0])
         except BrokerError:
             self._checks.append(failed("probe", "The terminal could not be read.", _SEE_DOCTOR))
-        finally:  # after Ctrl+C too
+        except KeyboardInterrupt:  # the user must still learn whether the lot is closed
+            self._checks.append(failed("probe", "It was interrupted.", "Run it again."))
+        finally:
             if self._sent:
                 self._checks.append(self._close())
         if self._position_ids:

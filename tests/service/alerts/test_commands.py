@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import sys
 
 import pytest
 
@@ -63,6 +64,11 @@ def test_a_secret_is_refused_unseen_when_typed_malformed_or_without_a_store(home
     assert "MT5PILOT_PASSWORD" in unstored.stderr
     malformed = mt5pilot(home.root, "secrets", "set", "telegram", input=TOKEN, status=2)
     assert TOKEN not in typed.stderr + unstored.stderr + malformed.stderr
+
+
+def test_the_trader_does_not_load_apprise():
+    code = "import sys, service.daemon.run; sys.exit('apprise' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_the_daemon_alerts_beats_and_stops_beside_a_hanging_endpoint(home, server, web, other_web):

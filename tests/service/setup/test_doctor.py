@@ -11,6 +11,7 @@ from service.setup.doctor.examination import examine
 from tests.service.cli.command import mt5pilot
 from tests.service.rig import LONG, Rig
 from tests.service.setup.scene import configure, connector, terminal_in, timer_of
+from tests.simple_models import store_model
 from tests.standin import faults
 
 
@@ -110,6 +111,15 @@ def test_a_full_disk_fails(home, terminal, monkeypatch):
     usage = shutil.disk_usage(home.root)._replace(free=1_000_000)
     monkeypatch.setattr(shutil, "disk_usage", lambda path: usage)
     assert_only_failure(doctor(home, terminal), "disk", "1 MB")
+
+
+def test_a_model_without_an_edge_suits_a_demo_but_not_real_money(home, terminal):
+    store_model(home)
+    assert doctor(home, terminal)["model"].status == "ok"
+    configure(home, "allow_real_money = true")
+    terminal.account.info["trade_mode"] = 2
+    model = doctor(home, terminal)["model"]
+    assert model.status == "warning" and "no edge" in model.text
 
 
 def test_a_missing_model_file_fails(home, terminal):

@@ -115,8 +115,8 @@ def test_ctrl_c_still_closes_it(home, terminal):
         raise KeyboardInterrupt
 
     terminal.inject("order_send", faults.after(interrupt))
-    with pytest.raises(KeyboardInterrupt):
-        probe(home, terminal)
+    checks = probe(home, terminal)
+    assert failures(checks) == ["probe"] and checks["close"].status == "ok"
     assert len(terminal.account.deals) == 2 and terminal.account.positions == {}
 
 
