@@ -22,7 +22,7 @@ class Version(NamedTuple):
     def works(self) -> bool:
         """It does not once the Python that it was made from has been removed."""
         with suppress(OSError):
-            return self._python("-m", "service", "--version", capture_output=True).returncode == 0
+            return self._python("-m", "service", "--help", capture_output=True).returncode == 0
         return False
 
     def usual_home(self) -> Path:

@@ -1,0 +1,1 @@
+from tests.service.background.conftest import home, server, terminal  # noqa: F401
