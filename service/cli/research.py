@@ -67,8 +67,9 @@ def backtest(
     after = ""
     if judgement.verdict == "edge" and run.models == [info.id]:
         after = (
-            "A backtest does not release real money. The daemon does, once the model beats flat "
-            f"on the broker's own bars; `mt5pilot models use {info.id}` does so now."
+            "A backtest does not release real money. With learning on, the daemon does once its "
+            "active model has beaten flat on the broker's own bars. "
+            f"`mt5pilot models use {info.id}` chooses this model without waiting."
         )
     write_files(judgement, f"Backtest of model {info.id}", decisions, report)
     show_judgement(as_json, judgement, {"model": info.id}, "", after)

@@ -54,7 +54,7 @@ class Judgement:
             "fine_tunes": sum(run.fine_tunes for run in runs),
             "promotions": sum(run.promotions for run in runs),
             "halts": sum(event.kind == "halt" for run in runs for event in run.events),
-            "out_of_room": _out_of_room(runs[0]),
+            "out_of_room": max(ends) if all(ends := [_out_of_room(run) for run in runs]) else None,
             "baselines": {name: each.facts() for name, each in self.baselines.items()},
             "seeds": [curve_of([run]).facts() | {"trades": len(run.trades)} for run in runs],
             "unseen": finding and _unseen_facts(finding),
@@ -94,11 +94,11 @@ def curve_of(runs: list[Run]) -> Curve:
     return Curve(runs[0].history.time[WINDOW - 1 :], runs[0].start_equity, equity)
 
 
-def _out_of_room(run: Run) -> str | None:
+def _out_of_room(run: Run) -> str:
     """When trading ended, if the total drawdown limit allowed no trade after that."""
     last = run.trades[-1].closed if run.trades else 0
     barred = any(event.code == "total_drawdown" and event.time >= last for event in run.events)
-    return iso(last) if last and barred else None
+    return iso(last) if last and barred else ""
 
 
 def _interval(curve: Curve) -> list[float]:

@@ -49,7 +49,7 @@ def text(facts: dict[str, Any]) -> str:
         f"{counted(facts['bars'], 'bar')}, {counted(facts['trades'], 'trade')}"
     )
     lines = [f"{name:<17}{value}" for name, value in details(facts)]
-    verdict = f"Verdict: {facts['verdict']}. {facts['sentence']}"
+    verdict = f"Verdict: {facts['verdict']}\n{facts['sentence']}"
     return "\n".join([title, "", *_table(facts), "", *lines, *[""] * bool(lines), verdict])
 
 
