@@ -75,6 +75,9 @@ class Engine:
     def _trade(self, now: int, entries_until: float) -> None:
         desks = self._read_quotes(now)
         view = self.read_account(now)
+        if self._journal.faults or len(desks) < len(self.desks):  # the connection itself is sound
+            for desk in self.desks.values():
+                self._journal.fault(now, desk.symbol, "quote", desk.no_quote)
         if view.positions and self._must_get_out():  # before bars, which can take minutes to come
             self._exit_all(now, view)
             if self._sender.changed:
@@ -104,11 +107,9 @@ class Engine:
             try:
                 desk.quote = quotes[symbol] = self._broker.quote(symbol)
             except BrokerError as error:
-                desk.quote_is_old = True
-                if self.view:  # otherwise the lost connection says it all
-                    self._journal.fault(now, symbol, "quote", str(error))
+                desk.quote_is_old, desk.no_quote = True, str(error)
             else:
-                self._journal.fault(now, symbol, "quote", "")
+                desk.no_quote = ""
                 desks.append(desk)
         for desk in desks:
             desk.still_until = self.ticks.stood_still_until(desk.symbol) or desk.still_until

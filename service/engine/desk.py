@@ -18,5 +18,6 @@ class Desk:
     quote: Quote
     window: Window | None = None
     quote_is_old: bool = False
+    no_quote: str = ""  # why the last read failed
     still_until: int = 0  # when we last saw this market standing still
     wanted: int | None = None  # the side; None while there is no decision on the latest bar

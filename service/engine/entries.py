@@ -69,7 +69,11 @@ class Entries:
     ) -> Refusal | None:
         plan = self._planner.plan(market, decision, desk.quote, view.account, view.positions)
         if isinstance(plan, Refusal):
+            if plan.code == "total_drawdown" and not self._books.exposed_symbols():
+                text = f"no entries: {plan.text}. Lower the risk, or raise that limit"
+                self._journal.fault(now, desk.symbol, "no_room", text)  # time will not mend it
             return plan
+        self._journal.fault(now, desk.symbol, "no_room", "")
         result = self._sender.open(now, plan[0], plan[1], desk.quote)
         if result.outcome is Outcome.ACCEPTED:
             if decision.refusal:

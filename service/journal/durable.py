@@ -86,13 +86,13 @@ class DurableJournal(Journal):
     def _books_if_changed(self) -> bytes:
         """What moves with every tick, and is harmless when a little old, does not count."""
         left_out = {0: _LEFT_OUT[0] | {"deals_since": True, "anchors": {"floating"}}}
-        books = _BOOKS.dump_json([self.books], exclude=left_out)
+        books = _BOOKS.dump_json([self.books], exclude=left_out)  # type: ignore[arg-type]
         due = abs(self.books.deals_since - self._saved_since) > HOUR
         return books if due or books != self._saved else b""
 
     def _write(self) -> None:
         db, key = self._db, (self._account,)
-        books = _BOOKS.dump_json([self.books], exclude=_LEFT_OUT).decode()  # type: ignore[arg-type]
+        books = _BOOKS.dump_json([self.books], exclude=_LEFT_OUT).decode()
         db.execute("REPLACE INTO books VALUES (?, ?, ?)", (*key, self._currency, books))
         tables: dict[str, list[tuple[object, ...]]] = {
             "deals": [key + _DEAL(deal) for deal in self.deals],

@@ -44,6 +44,8 @@ class LossLimits:
         elif now < anchors.next_reset - 2 * DAY:  # a clock that was far ahead has been corrected
             anchors.next_reset = self._reset_after(now)
         self._explain(now, account, anchors)
+        if anchors.initial <= 0:  # an account that has no money yet has lost none
+            return
         equity = account.equity - min(0.0, self._unexplained)
         if equity <= self.total_line and not books.total_halt:
             books.total_halt = self._halt(now, "total_drawdown", equity, self.total_line)

@@ -48,7 +48,7 @@ class Schedule:
         self._open = hours.start and hours.end and (_of_day(hours.start), _of_day(hours.end))
         self._listed = sorted(self._list(hours, calendar, symbol.upper())) if calendar else []
         self._latest_ends = list(accumulate((e.window.ends for e in self._listed), max))
-        self.expires = calendar and zone.from_utc(calendar.valid_until.timestamp())
+        self.expires = zone.from_utc(calendar.valid_until.timestamp()) if calendar else 0
         self.can_force_flat = self._weekend or bool(self._listed)
 
     def window(self, time: int) -> Window | None:

@@ -138,3 +138,30 @@ def test_a_changed_timeframe_takes_the_position_over(rig):
 
     rig.signal(FLAT)
     assert rig.lots() == 0
+
+
+def test_an_account_funded_after_the_start_trades(make_rig):
+    rig = make_rig(balance=0)
+    rig.run(20)
+    rig.account.deposit(10_000)
+    rig.signal(LONG)
+
+    assert (rig.lots(), rig.codes("halt")) == (LOTS, [])
+
+
+def test_an_account_with_no_room_for_one_more_stop_says_so(make_rig):
+    rig = make_rig({"limits": {"total_drawdown_percent": 1.0}})
+    rig.signal(LONG)
+    rig.price(1.097)
+    rig.signal(SHORT)
+
+    assert "total drawdown" in rig.faults["EURUSD", "no_room"]
+
+
+def test_a_lost_connection_is_one_fault_however_many_markets(make_rig):
+    rig = make_rig({"markets": [{"symbol": "EURUSD"}, {"symbol": "GBPUSD"}]})
+    rig.cycle()
+    rig.terminal.info["connected"] = False
+    rig.run(30)
+
+    assert rig.codes("fault") == ["connection"]
