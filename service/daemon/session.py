@@ -90,7 +90,7 @@ class Session:
             self.close = stack.pop_all().close
 
     def cycle(self) -> bool:
-        """Whether the account could be read."""
+        """Whether the account, and a quote, could be read. A paper account always can."""
         now = self.now()
         if self._calendar.refresh():
             for symbol, desk in self.engine.desks.items():
@@ -102,7 +102,8 @@ class Session:
             if not self.engine.put_off:
                 break
         self._tend_learner(now)
-        return read
+        desks = self.engine.desks.values()
+        return read and not (desks and all(desk.no_quote for desk in desks))
 
     def journal_is_back(self) -> bool:
         """Whether a journal that could not be opened, as on a full disk, now can be."""

@@ -1,0 +1,1 @@
+from tests.standin.fixtures import server, terminal  # noqa: F401
