@@ -3,6 +3,7 @@
 import sqlite3
 
 from bridge.broker import Account, Broker, Order, Position
+from service.engine.reconcile import WRITE_OFF_ENTRY_SECONDS
 from service.journal.durable import stored_books
 
 
@@ -20,7 +21,12 @@ def orphans(db: sqlite3.Connection, key: str, terminal: Broker, now: int, magic:
         if symbols and other.partition("/")[2] == key.partition("/")[2]:  # the terminal can tell
             snapshot = terminal.snapshot(now)
             held: list[Position | Order] = [*snapshot.positions, *snapshot.orders]
-            symbols = sorted({each.symbol for each in held if each.magic == magic})
+            coming = {
+                symbol
+                for symbol, market in books.markets.items()
+                if market.entry and now - market.entry.time < WRITE_OFF_ENTRY_SECONDS
+            }
+            symbols = sorted(coming | {each.symbol for each in held if each.magic == magic})
         if symbols:
             server, _, login = other.removeprefix("live/").rpartition("/")
             return (

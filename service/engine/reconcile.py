@@ -11,7 +11,7 @@ from service.engine.view import Holdings, View
 from service.journal.books import LOT_NOISE, Intent, Trade
 from service.journal.memory import Journal
 
-_WRITE_OFF_ENTRY_SECONDS = 5 * MINUTE
+WRITE_OFF_ENTRY_SECONDS = 5 * MINUTE
 # An exit names its position, so the server refuses a second one rather than doubling it.
 _WRITE_OFF_EXIT_SECONDS = 2 * MINUTE
 _MOST_PER_READ_SECONDS = MINUTE  # so that no single read writes anything off
@@ -192,13 +192,13 @@ class Reconciler:
         if holdings.orders:
             intent.quiet_seconds = 0
             return False
-        if intent.expires and quote.time > intent.expires + _WRITE_OFF_ENTRY_SECONDS:
+        if intent.expires and quote.time > intent.expires + WRITE_OFF_ENTRY_SECONDS:
             return intent.state == "accepted" or self._waited(intent, advanced)
         return self._waited(intent, advanced)
 
     def _waited(self, intent: Intent, advanced: int) -> bool:
         intent.quiet_seconds += max(0, min(advanced, _MOST_PER_READ_SECONDS))
-        enough = _WRITE_OFF_EXIT_SECONDS if intent.purpose == "close" else _WRITE_OFF_ENTRY_SECONDS
+        enough = _WRITE_OFF_EXIT_SECONDS if intent.purpose == "close" else WRITE_OFF_ENTRY_SECONDS
         return intent.quiet_seconds >= enough
 
     def _write_off(self, now: int, intent: Intent) -> Intent | None:

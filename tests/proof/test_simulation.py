@@ -51,7 +51,7 @@ def resend_after_a_lost_answer(patch):
 
 
 def write_off_at_once(patch):
-    patch.setattr(reconcile, "_WRITE_OFF_ENTRY_SECONDS", 1)
+    patch.setattr(reconcile, "WRITE_OFF_ENTRY_SECONDS", 1)
 
 
 def send_before_writing(patch):

@@ -118,6 +118,15 @@ def test_switching_to_paper_is_fine_once_the_position_is_gone(rig):
     assert rig.cycle()
 
 
+def test_switching_to_paper_waits_for_an_entry_that_may_still_fill(rig):
+    rig.terminal.inject("order_send", faults.late_fill(60, code=10012))
+    rig.signal(LONG)
+    rig.restart(PAPER)
+
+    with pytest.raises(InputError, match="EURUSD"):
+        rig.cycle()
+
+
 @pytest.mark.parametrize("order", ["market", "limit"])
 def test_a_removed_market_is_closed(make_rig, order):
     rig = make_rig({"entry": {"order": order}})
