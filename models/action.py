@@ -18,7 +18,8 @@ def side(action: float) -> int:
 
 
 def sides(actions: NDArray[np.floating[Any]]) -> NDArray[np.int8]:
-    return (actions > 0.5 + BAND).astype("int8") - (actions < 0.5 - BAND).astype("int8")
+    buys: NDArray[np.int8] = (actions > 0.5 + BAND).astype("int8")
+    return buys - (actions < 0.5 - BAND)
 
 
 def strength(action: float) -> float:

@@ -133,7 +133,9 @@ def _stochastics(prices: NDArray[np.int64], count: int) -> tuple[NDArray[np.floa
 def _percent(above: NDArray[np.float64], span: NDArray[np.float64]) -> NDArray[np.float64]:
     if span.all():
         return above / span
-    return np.divide(above, span, out=np.full(span.shape, 100.0), where=span != 0)
+    percent = np.full(span.shape, 100.0)
+    np.divide(above, span, out=percent, where=span != 0)
+    return percent
 
 
 def _sum_of_three(values: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -18,7 +18,7 @@ FORMAT = 1
 ODDS = 25.0
 _STAKES = (0.03, 0.07, 0.15)  # of wealth, per standard deviation; each suits an edge of that size
 _MAX_WEALTH = 20 * ODDS  # nor does an old good record hide a new bad one
-_MAX_LOSS = 0.95  # of wealth in one bar
+_MAX_REWARD = 6.0  # either way: one wild bar neither ruins the gambler nor makes his fortune
 _MAX_EARLIER = 50
 
 Change = Literal["promote", "bench", "unbench"]
@@ -45,8 +45,9 @@ class Evidence:
         wealth, total = self.wealth, self.total
         for reward, allowance in zip(rewards, years, strict=True):
             total += reward
+            won = min(max(reward, -_MAX_REWARD), _MAX_REWARD)
             wealth = tuple(
-                min((held + allowance) * (1 + max(stake * reward, -_MAX_LOSS)), _MAX_WEALTH)
+                min((held + allowance) * (1 + stake * won), _MAX_WEALTH)
                 for held, stake in zip(wealth, _STAKES, strict=True)
             )
         return Evidence(wealth, self.bars + len(rewards), total)
@@ -83,7 +84,8 @@ class Standing:
             raise ModelError("A newer mt5pilot stored this market's models. Upgrade to use them.")
         for claim in _CLAIMS:
             values[claim] = Evidence(**values[claim] | {"wealth": tuple(values[claim]["wealth"])})
-        return cls(**values | {"earlier": tuple(values["earlier"])})
+        values["earlier"] = tuple(values["earlier"])
+        return cls(**values)
 
     def use(self, model_id: str) -> Standing:
         """Pin a model of the user's choice. Another model starts with no evidence."""

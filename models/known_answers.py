@@ -132,7 +132,9 @@ def generate(
     wicks = 0.5 * DEVIATION * np.abs(rng.standard_normal((2, total)))
     close = 1.5 + np.cumsum(shocks)
     high, low, drift = close + wicks[0], close - wicks[1], np.zeros(total)
-    for now in range(_LOOKBACK, total) if rule else ():
+    for now in range(_LOOKBACK, total):
+        if rule is None:
+            break
         close[now] = close[now - 1] + drift[now - 1] + shocks[now]
         high[now] = max(close[now - 1], close[now]) + wicks[0, now]
         low[now] = min(close[now - 1], close[now]) - wicks[1, now]

@@ -31,12 +31,8 @@ class Policy:
             raise self._unusable(f"reads features of schema {schema}, not {SCHEMA}")
         self.decide(np.zeros((2, len(FEATURE_NAMES)), np.float32))
 
-    def actions(self, states: States) -> NDArray[np.float32]:
-        """(n, 3): the action, from 0 to 1, if the position is short, flat and long."""
-        return self.decide(states)[0]
-
     def decide(self, states: States) -> Decisions:
-        """The actions, and the forecast behind them: the chance that the next bar rises."""
+        """(n, 3) actions for short, flat and long, and the chance that each next bar rises."""
         if len(states) > _CHUNK_ROWS:
             starts = range(0, len(states), _CHUNK_ROWS)
             actions, forecasts = zip(
@@ -56,7 +52,7 @@ class Policy:
         return action, forecast
 
     def decide_bars(self, history: History) -> Decisions:
-        """`decide(states(history))` without holding all the states: 16 bytes a bar, not 300."""
+        """`decide(states(history))` without holding all the states: 16 bytes a bar, not 360."""
         count = max(len(history) - WINDOW + 1, 0)
         actions, forecast = np.empty((count, 3), np.float32), np.empty(count, np.float32)
         rows = slice(0, 0)

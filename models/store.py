@@ -89,17 +89,10 @@ class ModelStore:
 
     def prune(self, keep_ids: Collection[str], market: str | None = None) -> None:
         """Delete every other model, of one market or of all."""
-        self._delete(("json", "onnx", "npz"), keep_ids, market)
-
-    def prune_checkpoints(self, keep_ids: Collection[str], market: str | None = None) -> None:
-        """Delete every other model's checkpoint. Those models can still trade and be audited."""
-        self._delete(("npz",), keep_ids, market)
-
-    def _delete(self, kinds: tuple[str, ...], keep: Collection[str], market: str | None) -> None:
         for info in self.list(market):
-            if info.id not in keep:
+            if info.id not in keep_ids:
                 with suppress(PermissionError):  # Windows, while another process reads it
-                    for kind in kinds:
+                    for kind in ("json", "onnx", "npz"):
                         self._path(info.id, kind).unlink(missing_ok=True)
 
     def _record(self, model_id: str) -> dict[str, Any]:

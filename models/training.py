@@ -88,12 +88,15 @@ def fine_tune(
 def restore(info: ModelInfo, store: ModelStore) -> Learner:
     """A stored model's learner, just as it was when it stopped."""
     learner = new_learner(info.to_recipe())
-    with np.load(io.BytesIO(store.checkpoint(info.id)), allow_pickle=False) as saved:
-        for name, tensor in learner.tensors().items():
-            array = saved.get(name)
-            if array is None or array.shape != tensor.shape or not np.isfinite(array).all():
-                raise ModelError(f"The checkpoint of model {info.id} has no usable {name}.")
-            tensor.copy_(torch.from_numpy(array))
+    try:
+        saved = dict(np.load(io.BytesIO(store.checkpoint(info.id)), allow_pickle=False))
+    except (ValueError, EOFError) as error:
+        raise ModelError(f"The checkpoint of model {info.id} is not plain arrays.") from error
+    for name, tensor in learner.tensors().items():
+        array = saved.get(name)
+        if array is None or array.shape != tensor.shape or not np.isfinite(array).all():
+            raise ModelError(f"The checkpoint of model {info.id} has no usable {name}.")
+        tensor.copy_(torch.from_numpy(array))
     return learner
 
 

@@ -67,13 +67,7 @@ class Networks:
 
     def descend(self, trace: list[Tensor], slope: Tensor, rate: float) -> None:
         """One step of Adam, given the loss's derivative by each output. Its scale is immaterial."""
-        derivative = _ACTIVATIONS[self._activation][1]
-        for layer in reversed(range(len(self._layers))):
-            by_weight, by_bias = self._gradient_layers[layer]
-            torch.bmm(trace[layer].mT, slope, out=by_weight)
-            torch.sum(slope, 1, keepdim=True, out=by_bias)
-            if layer:
-                slope = torch.bmm(slope, self._layers[layer][0].mT).mul_(derivative(trace[layer]))
+        self._backpropagate(trace, slope)
         steps = int(self._steps.add_(1))
         self._mean.lerp_(self.gradient, 1 - _MOMENTUM)
         self._square.lerp_(self.gradient.square(), 1 - _SQUARE_MOMENTUM)
@@ -107,6 +101,15 @@ class Networks:
                 _ACTIVATIONS[self._activation][0](trace[-1])
             trace.append(torch.baddbmm(bias, trace[-1], weight))
         return trace
+
+    def _backpropagate(self, trace: list[Tensor], slope: Tensor) -> None:
+        derivative = _ACTIVATIONS[self._activation][1]
+        for layer in reversed(range(len(self._layers))):
+            by_weight, by_bias = self._gradient_layers[layer]
+            torch.bmm(trace[layer].mT, slope, out=by_weight)
+            torch.sum(slope, 1, keepdim=True, out=by_bias)
+            if layer:
+                slope = torch.bmm(slope, self._layers[layer][0].mT).mul_(derivative(trace[layer]))
 
     def _split(self, flat: Tensor) -> list[Layer]:
         pieces = torch.split(flat, [shape.numel() for shape in self._shapes])

@@ -74,11 +74,8 @@ def _average_lines() -> Iterator[tuple[str, Vector, bool]]:
         if period <= 40 or period % 5 == 0:
             yield f"SMA {period} rising", _slope(period), period in (1, 2, *_BAND_PERIODS)
     for period in _CLOSE_PERIODS[:-2]:
-        yield (
-            f"SMA {period} rising over 4 bars",
-            sum(_slope(period, lag) for lag in range(4)),
-            False,
-        )
+        change = np.sum([_slope(period, lag) for lag in range(4)], 0)
+        yield f"SMA {period} rising over 4 bars", change, False
     for kind in ("SMA", "EMA", "LWMA"):
         for period in _CLOSE_PERIODS:
             yield f"close over {kind} {period}", _above(kind, period), period in _BAND_PERIODS

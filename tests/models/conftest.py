@@ -1,0 +1,8 @@
+import pytest
+
+from models.store import ModelStore
+
+
+@pytest.fixture
+def store(tmp_path):
+    return ModelStore(tmp_path / "models")

@@ -1,0 +1,30 @@
+"""Small known-answer markets, and what a model does in them."""
+
+from dataclasses import replace
+
+from models.features import WINDOW
+from models.known_answers import generate
+from models.recipe import Recipe
+from models.reward import positions
+from models.training import train
+
+
+def noise(bars, seed=0):
+    return generate(None, bars, seed).history
+
+
+def upside_down(history):
+    open_, high, low, close = (
+        3 - p for p in (history.open, history.low, history.high, history.close)
+    )
+    return replace(history, open=open_, high=high, low=low, close=close)
+
+
+def trained(history, store, *args, **settings):
+    return train(history, Recipe(*args, **settings), store, "KNOWN_H1", "made up")
+
+
+def followed(history, policy, first):
+    """The positions taken at the closes from `first` on."""
+    actions, _ = policy.decide_bars(history[first - WINDOW + 1 :])
+    return positions(actions, history.tradable[first:])

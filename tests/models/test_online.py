@@ -1,0 +1,64 @@
+from dataclasses import replace
+
+import pytest
+
+from models.errors import ModelError
+from models.features import WINDOW
+from models.gate import Standing
+from models.known_answers import JUDGING_RULES, generate
+from models.learners.networks import Networks
+from models.online import learn
+from models.reward import realised
+from tests.models.histories import followed, trained
+
+HISTORY = generate(JUDGING_RULES["trend: close over SMA 43"], 6_000, 202).history
+SEEN = 4_000
+
+
+@pytest.fixture
+def standing(store):
+    return Standing(trained(HISTORY[:SEEN], store).id)
+
+
+def test_each_unseen_bar_is_scored_once_however_lessons_fall(store, standing):
+    taken = followed(HISTORY[:4_400], store.policy(standing.active), SEEN - 1)
+    earned = realised(HISTORY[SEEN - WINDOW : 4_400], taken).sum()
+    for end in (4_001, 4_150, 4_150, 4_400):
+        standing = learn(HISTORY[:end], standing, store).standing
+    assert (standing.active_wins.bars, standing.active_wins.total) == (400, pytest.approx(earned))
+
+
+def test_a_challenger_is_scored_before_it_learns_and_never_on_bars_that_it_saw(store, standing):
+    rival = trained(HISTORY[:5_000], store, seed=1).id
+    taken = followed(HISTORY[:5_200], store.policy(rival), 4_999)
+    after = learn(HISTORY[:5_200], replace(standing, challenger=rival), store).standing
+    assert after.challenger_wins.bars == 200
+    earned = realised(HISTORY[5_000 - WINDOW : 5_200], taken).sum()
+    assert after.challenger_wins.total == pytest.approx(earned)
+    tuned = store.info(after.challenger)
+    assert (tuned.parent, tuned.trained_until) == (rival, HISTORY.time[5_199])
+
+
+def test_with_no_unseen_bar_nothing_changes(store, standing):
+    assert learn(HISTORY[:SEEN], standing, store).standing == standing
+    assert len(store.list()) == 1
+
+
+def test_a_real_edge_proves_the_active_model(store, standing):
+    after = learn(HISTORY, standing, store).standing
+    assert after.proven and after.active == standing.active
+
+
+def test_a_damaged_challenger_is_dropped(store, standing):
+    standing = learn(HISTORY[:4_120], standing, store).standing
+    (store.folder / f"{standing.challenger}.onnx").write_bytes(b"")
+    lesson = learn(HISTORY[:4_240], standing, store)
+    assert "challenger was dropped" in lesson.why
+    assert store.info(lesson.standing.challenger).parent == standing.active
+
+
+def test_a_lesson_that_diverges_stores_nothing(store, standing, monkeypatch):
+    monkeypatch.setattr(Networks, "descend", lambda self, *_: self.weights.fill_(float("nan")))
+    with pytest.raises(ModelError, match="not numbers"):
+        learn(HISTORY, standing, store)
+    assert [info.id for info in store.list()] == [standing.active]
