@@ -2,12 +2,13 @@
 
 import os
 import sys
+import tomllib
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
 from deploy.environment import SetupError
-from deploy.installer.program import Program
+from deploy.installer.program import Program, Version
 from deploy.installer.upgrade import upgrade
 
 
@@ -24,9 +25,8 @@ def install(program: Program, *init_options: str) -> None:
     program.add_home(home)
     if not version.ask(home, "status")["running"]:
         version.ask(home, "stop")  # or the task would start it unasked
-    is_new = not (home / "mt5pilot.toml").exists()
-    if is_new and not version.succeeds(home, "init", *init_options):
-        raise SetupError("Open the terminal, log in, and double-click install.cmd again.")
+    if is_new := not (home / "mt5pilot.toml").exists():
+        _configure(version, home, init_options)
     has_task = version.succeeds(home, "autostart", "on")
     if not version.succeeds(home, "doctor"):
         raise SetupError("Cure what has FAILED above, then double-click install.cmd again.")
@@ -36,6 +36,14 @@ def install(program: Program, *init_options: str) -> None:
         raise SetupError("mt5pilot is installed, but will not start after a reboot: see above.")
     print(f"Installed. Settings and books are in {home}")
     print("status.cmd shows what it does." if is_new else "start.cmd starts it.")
+
+
+def _configure(version: Version, home: Path, init_options: tuple[str, ...]) -> None:
+    version.run(home, "init", *init_options)
+    config = home / "mt5pilot.toml"
+    if "login" not in tomllib.loads(config.read_text("utf-8-sig")).get("terminal", {}):
+        config.unlink()  # a blank form, which would keep the next try from reading the terminal
+        raise SetupError("Open the terminal, log in, and double-click install.cmd again.")
 
 
 def uninstall(program: Program, *options: str) -> None:
@@ -52,7 +60,7 @@ def uninstall(program: Program, *options: str) -> None:
     else:
         print("It no longer runs, so delete its mt5pilot-... task in Task Scheduler yourself.")
     program.remove_all()
-    print("Removed. Close any position that is listed above in the terminal.")
+    print("Removed. Any position that is still open is yours to close, in the terminal.")
     for home in homes:
         print(f"Settings, books and backups are still in {home}")
 

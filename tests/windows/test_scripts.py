@@ -61,7 +61,7 @@ class User:
                 line, env=self._variables, stdin=subprocess.DEVNULL, stdout=output, stderr=output
             )
             output.seek(0)
-            said = output.read().decode("ascii", "replace")
+            said = output.read().decode("ascii", "backslashreplace")
         print(f"> {script} {options}\n{said}")
         assert ended == status
         assert "Traceback" not in said
