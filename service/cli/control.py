@@ -64,4 +64,4 @@ def _tell(home: Home, action: Literal["pause", "resume"], symbol: str | None) ->
     if remote.tell(home, action, name):
         print(f"{name or 'Every market'} is {action}d.")
     else:
-        print(f"The request to {action} is saved. The daemon takes it before its next order.")
+        print(f"The request to {action} is saved. The daemon takes it before its next entry.")

@@ -108,6 +108,7 @@ class Engine:
                 desk.quote = quotes[symbol] = self._broker.quote(symbol)
             except BrokerError as error:
                 desk.quote_is_old, desk.no_quote = True, str(error)
+                self.ticks.lose_sight(symbol)
             else:
                 desk.no_quote = ""
                 desks.append(desk)

@@ -36,6 +36,10 @@ class TickWatch:
                 "Correct terminal.timezone, or this computer's clock."
             )
 
+    def lose_sight(self, symbol: str) -> None:
+        """A terminal that was cut off shows its last tick again, though the market has moved."""
+        self._seen.pop(symbol, None)
+
     def is_old(self, now: int, quote: Quote) -> bool:
         return now + self.drift - quote.time > self._most_age
 

@@ -119,3 +119,8 @@ class UnusableJournal(Journal):
 
     def commit(self) -> None:
         raise StorageError(self._problem)
+
+    def note_fill(self, deal: Deal) -> None:
+        """Every deal seems new here, but those from before the start have been told."""
+        if deal.time >= self.books.opened:
+            super().note_fill(deal)

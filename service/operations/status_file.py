@@ -11,6 +11,7 @@ from typing import Any
 from service.home import Home
 
 FORMAT = 1
+_SPARE = b" " * 4096
 _EVERY_SECONDS = 10
 _CLOCK_JUMP_SECONDS = 60  # or `status` would take the file for an old one
 
@@ -49,12 +50,21 @@ class StatusFile:
             "last_good_cycle_utc": self._good_at,
             **facts(),
         }
-        draft = self._path.with_suffix(".part")
         try:
-            draft.write_text(json.dumps(status), encoding="utf-8")
-            draft.replace(self._path)
+            self._write(json.dumps(status).encode())
             self._due, self._written = time.monotonic() + _EVERY_SECONDS, now
         except OSError:  # a full disk, or a reader on Windows: the pulse must still beat
             self._due = 0.0
             with suppress(OSError):
                 self._path.touch()
+
+    def _write(self, content: bytes) -> None:
+        """The file keeps room to spare, so that it can tell of a full disk."""
+        draft = self._path.with_suffix(".part")
+        try:
+            draft.write_bytes(content + _SPARE)
+        except OSError:
+            with self._path.open("r+b") as file:
+                file.write(content.ljust(self._path.stat().st_size))
+        else:
+            draft.replace(self._path)

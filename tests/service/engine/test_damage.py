@@ -5,6 +5,7 @@ from contextlib import closing, suppress
 
 import pytest
 
+from service.operations.status_file import read_status
 from tests.markets import random_walk
 from tests.service.cli.command import mt5pilot
 from tests.service.rig import FLAT, LONG, SHORT
@@ -80,6 +81,17 @@ def test_a_flatten_on_a_full_disk_closes_and_outlives_a_kill(disk, rig):
     assert (rig.lots(), len(rig.rows("deals"))) == (0, 2)
 
 
+def test_the_status_tells_of_a_full_disk_though_no_new_file_fits(disk, rig):
+    rig.signal(LONG)
+    disk.fill()
+    rig.home.status.with_suffix(".part").mkdir()
+    rig.tell("flatten")
+
+    status = read_status(rig.home)
+    assert [fault["code"] for fault in status["faults"]] == ["storage"]
+    assert status["not_confirmed_flat"] == []
+
+
 def test_a_start_on_a_full_disk_recovers_by_itself(disk, rig):
     disk.fill()
     rig.signal(LONG)
@@ -133,7 +145,7 @@ def test_a_damaged_journal_stops_entries_is_left_as_it_is_and_bars_no_exit(
     damaged = rig.home.journal.read_bytes()
     rig.run(20)
     assert "mt5pilot restore" in rig.faults["", "storage"]
-    assert rig.lots() == LOTS
+    assert (rig.lots(), len(rig.codes("fill"))) == (LOTS, 1)
 
     rig.tell("flatten")
     rig.tell("resume")

@@ -49,6 +49,20 @@ def test_a_signal_gone_stale_in_downtime_is_not_traded(rig, minutes_late, lots):
     assert rig.codes("refusal") == ([] if lots else ["stale"])
 
 
+def test_an_outage_does_not_pass_for_a_closed_market_in_which_signals_keep(rig):
+    rig.run(20)
+    rig.agent.side = LONG
+    rig.terminal.freeze_quotes()
+    rig.terminal.info["connected"] = False
+    rig.run(HOUR + 2400, every=600)
+    rig.terminal.info["connected"] = True
+    rig.run(2)  # it still shows the last tick that it had
+    rig.terminal.freeze_quotes(False)
+    rig.run(20)
+
+    assert (rig.lots(), rig.codes("refusal")) == (0, ["stale"])
+
+
 def test_a_stale_signal_still_leaves_the_wrong_side(rig):
     rig.signal(LONG)
     rig.agent.side = SHORT
