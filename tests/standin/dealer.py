@@ -144,7 +144,7 @@ def _validate_close(books, market, request, position):
     _require(not _frozen(market, books.price(request), position["sl"], position["tp"]), 10029)
     if books.info["fifo_close"]:
         held = [p for p in books.positions.values() if p["symbol"] == position["symbol"]]
-        _require(position["identifier"] == min(p["identifier"] for p in held), 10045)
+        _require(position is min(held, key=lambda p: (p["time"], p["ticket"])), 10045)
 
 
 def _validate_entry(books, market, request):
