@@ -1,5 +1,6 @@
 """A virtual environment that holds the pinned libraries and mt5pilot."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -33,11 +34,14 @@ def build(folder: Path, requirements: str = "requirements.txt", *, editable: boo
     if not (python.exists() and next(python.parent.glob("pip*"), None)):
         _run(_NO_VENV, sys.executable, "-m", "venv", "--clear", folder)
     # Compiling every file of every library would double the time; most are never imported.
-    pip = python, "-m", "pip", "install", "--no-compile", "--disable-pip-version-check"
+    pip = python, "-Xutf8", "-m", "pip", "install", "--no-compile", "--disable-pip-version-check"
     pins = SOURCE / "deploy" / requirements
     _run(_NO_LIBRARIES.format(folder=folder), *pip, "--only-binary", ":all:", "-r", pins)
     project = ["--editable", SOURCE] if editable else [SOURCE]
     _run("mt5pilot could not be built.", *pip, "--quiet", "--no-build-isolation", *project)
+    # Python 3.11 on Windows would misread a letter outside ASCII in the path to the source.
+    for link in folder.glob("Lib/site-packages/*mt5pilot*.pth"):
+        link.write_text(os.path.relpath(SOURCE, link.parent), encoding="ascii")
     if sys.platform == "win32":
         _run(_NO_RUNTIME, python, "-c", "import onnxruntime, torch")
 

@@ -86,7 +86,7 @@ class Program:
         return version
 
     def make_current(self, version: Version) -> None:
-        _write(self._pointer, version.folder.name)
+        _write(self._pointer, version.folder.name + "\n")
 
     def versions(self) -> list[Version]:
         found = self.folder.glob("v[0-9]*/pyvenv.cfg")

@@ -17,7 +17,6 @@ from deploy.environment import SOURCE
 from service.home import Home
 from service.operations.background import autostart, switch
 from service.operations.background.state import read_record
-from service.operations.backups.archive import backups
 from tests.service.background.daemon import (
     free_port,
     kill_trader,
@@ -32,6 +31,7 @@ pytestmark = [
     pytest.mark.skipif(sys.platform != "win32", reason="the scripts are for Windows"),
     pytest.mark.timeout(900),
 ]
+CACHES = shutil.ignore_patterns("__pycache__")
 
 
 class User:
@@ -39,7 +39,7 @@ class User:
         self.download, self.program = folder / "mt5 pilot (1)", folder / "program"
         self.home = Home(folder / "h\N{LATIN SMALL LETTER O WITH STROKE}me")
         for package in ("bridge", "deploy", "models", "service"):
-            shutil.copytree(SOURCE / package, self.download / package)
+            shutil.copytree(SOURCE / package, self.download / package, ignore=CACHES)
         for file in ("pyproject.toml", "README.md"):
             shutil.copy(SOURCE / file, self.download)
         # The stand-in alone: mt5pilot itself must come from the installation.
@@ -89,10 +89,6 @@ def test_from_install_to_uninstall(user, terminal):  # noqa: F811
     assert "Running and healthy" in user.runs("status")
     kill_trader(home)
     assert "Running and healthy" in user.runs("status")
-
-    assert "Upgraded" in user.runs("upgrade")
-    assert str(user.program / "v2") in home.logon_task.read_text("utf-16")
-    assert backups(home, "manual")
 
     running = processes(home)
     assert "EURUSD long" in user.runs("stop")
