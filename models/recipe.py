@@ -37,7 +37,7 @@ class Recipe:
     discount: float = 0.9
     learning_rate: float = 5e-3
     updates: int = 300  # of the agent, in a first training
-    hurdle: float = 0.01  # default only: what a position must earn per bar, in standard deviations
+    hurdle: float = 0.01  # default and dqn only: what a position must earn per bar, in deviations
     min_odds: float = 20.0  # default only: odds against pure noise before a rule is believed
 
     def __post_init__(self) -> None:

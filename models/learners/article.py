@@ -32,7 +32,7 @@ _FORECASTER_UPDATES, _FORECASTER_RATE = 120, 0.03
 _LABEL_SCALE = _STATE_SCALE = 20.0  # forecasts lie within a few hundredths of 0.5
 _BATCH, _EPISODES = 64, 4
 _NOISE, _NOISE_MEMORY = 0.3, 0.85
-_THRESHOLD = 0.1  # the Wizard's: a vote this strong opens a position, or closes the opposite one
+THRESHOLD = 0.1  # the Wizard's: a vote this strong opens a position, or closes the opposite one
 _FINE_TUNE_SHARE = 0.1
 
 
@@ -147,7 +147,7 @@ class ArticleLearner:
         """(pattern, code, 4): actions for short, flat and long, yet unclipped, and the forecast."""
         forecasts = self._forecasts()[-1]
         votes = self._exposures(_state(forecasts))
-        actions = 0.5 + BAND * (votes / _THRESHOLD + 2 * POSITIONS)
+        actions = 0.5 + BAND * (votes / THRESHOLD + 2 * POSITIONS)
         return torch.cat([actions, forecasts[..., None]], 2)
 
     def _answers_to(self, states: Tensor) -> Tensor:

@@ -4,6 +4,8 @@ The parent, which reads the last two price changes, is what trades. docs/article
 differs from the published listing.
 """
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -27,6 +29,7 @@ _TO_CHANGES = torch.tensor([[1.0, -1.0], [0.0, 2**0.5]])  # a slope is a change 
 _MAX_CHANGE = 4.0
 _TO_CHANCE = torch.tensor([-0.8, 0.0, 0.8])  # long less short is twice the expected move
 _BATCH = 256
+_UPDATES_MULTIPLE = 3  # worth travels back one bar for each copy of the target, and those are rare
 _FINE_TUNE_SHARE = 0.1
 
 
@@ -45,7 +48,7 @@ class ArticleDqnLearner:
     def fit(self, steps: Transitions, progress: Progress) -> Findings:
         states = torch.from_numpy(steps.state)
         share = _FINE_TUNE_SHARE if self._parent.steps else 1
-        updates = max(round(self._recipe.updates * share), 1)
+        updates = math.ceil(self._recipe.updates * _UPDATES_MULTIPLE * share)
         rate = self._recipe.learning_rate * share**0.5
         # The market upside down as well, or a year's drift would teach it to hold one side.
         trends, changes = (

@@ -5,7 +5,7 @@ import torch
 from numpy.typing import NDArray
 
 from models.features import WINDOW, states
-from models.learners.article import ArticleLearner
+from models.learners.article import THRESHOLD, ArticleLearner
 from models.recipe import PATTERN_COUNT, Recipe
 from models.training import restore
 from service.reproduce import wording
@@ -20,7 +20,6 @@ STAGES = {
     "forecaster": ("Forecaster alone", "part 57", [0, 1, 2, 3, 4, 5, 8]),
     "ddpg": ("Forecaster and DDPG", "part 59", [1, 2, 5]),
 }
-_THRESHOLD = 0.1  # the signal at which an advisor from the MQL5 Wizard opens and closes
 
 
 def play(bench: Bench, seed: int) -> dict[str, Run]:
@@ -38,10 +37,10 @@ def play(bench: Bench, seed: int) -> dict[str, Run]:
 
 
 def follow_forecast(forecast: NDArray[np.float32]) -> NDArray[np.float32]:
-    """(n, 3) actions that take the forecast's side when it is strong, and otherwise hold on."""
+    """(n, 3) actions, as a Wizard advisor trades: open or reverse on a strong signal, else hold."""
     signal = 2 * forecast[:, None] - 1
     unchanged = np.array([0, 0.5, 1], np.float32)
-    return np.where(np.abs(signal) >= _THRESHOLD, signal > 0, unchanged)
+    return np.where(np.abs(signal) >= THRESHOLD, signal > 0, unchanged)
 
 
 def conclude(systems: dict[str, Facts]) -> Facts:

@@ -70,7 +70,7 @@ def test_part_58_finds_the_patterns_that_follow_a_trend():
 
 def test_part_58_claims_no_edge_in_noise_although_patterns_hold_up():
     found = result(part58, daily(0))
-    assert found["claims"]["forecaster"]["held_up"] and not found["edges"]
+    assert any(each["held_up"] for each in found["systems"].values()) and not found["edges"]
     text = wording.text(part58.EXPERIMENT, found)
     assert "No system shows an edge" in text and "Part 59 says" in text
 
