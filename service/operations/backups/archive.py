@@ -104,7 +104,7 @@ def unpack(backup: Path, folder: Path) -> None:
         with zipfile.ZipFile(backup) as archive:
             _check_format(backup, archive.read(MANIFEST))
             archive.extractall(folder)
-    except (KeyError, FileNotFoundError):
+    except (KeyError, TypeError, FileNotFoundError):
         raise InputError(f"{backup} is not a backup of mt5pilot.") from None
     except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, FailedError) as error:
         raise InputError(f"{backup} is damaged or is no backup: {error}") from None
@@ -147,7 +147,7 @@ def _copy_database(source: Path, copy: Path) -> None:
     except sqlite3.Error as error:
         raise FailedError(f"{source} cannot be copied ({error}).") from error
     if problem := damage(copy):
-        raise FailedError(f"{source} is damaged ({problem}).")
+        raise FailedError(f"{source} is damaged ({problem}). `mt5pilot restore` replaces it.")
 
 
 def _check_format(backup: Path, manifest: bytes) -> None:

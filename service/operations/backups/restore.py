@@ -45,6 +45,9 @@ def restore(home: Home, backup: Path) -> Path:
             _move_all(_moves(home, old, aside))
         except OSError as error:
             pause.unlink()
+            (aside / archive.MANIFEST).unlink()
+            with suppress(OSError):
+                aside.rmdir()
             raise FailedError(
                 f"Nothing was restored: {error}. Close whatever has that file open, such as "
                 "`mt5pilot dashboard`."
