@@ -37,10 +37,14 @@ class Zone:
 
     def convert(self, wall: int, to: "Zone") -> int:
         """What another clock shows when this one shows `wall`."""
+        if self._base is to._base:  # NY+7 and NY change together
+            return wall + to._shift - self._shift
         return to.from_utc(self.to_utc(wall))
 
     def convert_all(self, walls: NDArray[np.int64], to: "Zone") -> NDArray[np.int64]:
         """`convert` for many times, each with the offset of its own date."""
+        if self._base is to._base:
+            return walls + self.convert(0, to)
         return _by_day(walls, lambda wall: self.convert(wall, to))
 
     def _offset(self, utc: int) -> int:

@@ -51,6 +51,11 @@ class Costs:
         return spread / 2 + self.slippage(symbol, price) + self.commission_per_lot / unit_value
 
 
+def cents(amount: float) -> float:
+    """Several times quicker than round(amount, 2), which goes by way of text."""
+    return round(amount * 100) / 100
+
+
 def unit_value(feed: Feed, symbol: str, price: float) -> float:
     """What one price unit is worth on one lot, by the feed's own valuation."""
     move = price / 100  # large enough that rounding to cents does not matter

@@ -47,9 +47,10 @@ class Symbol:
     def floor_lots(self, lots: float) -> float:
         """The largest valid volume that is not above `lots`; 0 below the minimum."""
         steps = math.floor(min(lots, self.lots_max) / self.lots_step + _NOISE)
-        floored = round(steps * self.lots_step, 8)
+        floored = round(steps * self.lots_step * 1e8) / 1e8
         return floored if floored >= self.lots_min else 0.0
 
     def snap(self, price: float) -> float:
         """The nearest price on the tick grid."""
-        return round(round(price / self.tick_size) * self.tick_size, self.digits)
+        scale: int = 10**self.digits
+        return round(round(price / self.tick_size) * self.tick_size * scale) / scale

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from bridge.bars import DAY
 from bridge.broker import (
     Account,
     Cancel,
@@ -22,7 +23,7 @@ from bridge.broker import (
     Result,
     Snapshot,
 )
-from bridge.costs import Costs, nightly_swap, nights_between, unit_value
+from bridge.costs import Costs, cents, nightly_swap, nights_between, unit_value
 from bridge.errors import BrokerError
 from bridge.paper.fills import Candle, exit_fill, limit_reached
 from bridge.paper.ledger import Holding, Ledger, Resting
@@ -49,11 +50,10 @@ class PaperBroker:
         self._catch_up()
         account, positions = self._value()
         ledger.save()
-        orders = [
-            Order(ticket, o.symbol, o.magic, o.side, o.lots, o.limit, o.stop, is_limit=True)
-            for ticket, resting in ledger.resting.items()
-            for o in (resting.request,)
-        ]
+        orders = []
+        for ticket, resting in ledger.resting.items():
+            o = resting.request
+            orders.append(Order(ticket, o.symbol, o.magic, o.side, o.lots, o.limit, o.stop, True))
         return Snapshot(account, positions, orders, ledger.deals_since(deals_since))
 
     def send(self, request: Request) -> Result:
@@ -167,7 +167,7 @@ class PaperBroker:
         position = held.position
         profit = self.profit(position.symbol, position.side, lots, position.price, price)
         self._post_swap(held, time, price)
-        swap = round(held.swap * lots / position.lots, 2)
+        swap = cents(held.swap * lots / position.lots)
         if lots < position.lots:
             held.position = replace(position, lots=round(position.lots - lots, 8))
             held.swap -= swap
@@ -192,21 +192,23 @@ class PaperBroker:
         ledger = self._ledger
         side = position.side if kind is DealKind.IN else -position.side
         rate = self._terms.costs(position.symbol).commission_per_lot
-        commission = -round(lots * rate, 2) if rate else 0.0
+        commission = -cents(lots * rate) if rate else 0.0
         deal = Deal(
             ledger.next_ticket(), order, position.id, time, position.symbol, position.magic,
             kind, reason, side, lots, price, profit, commission, swap,
         )  # fmt: skip
         ledger.deals.append(deal)
-        ledger.balance = round(ledger.balance + profit + commission + swap, 2)
+        ledger.balance = cents(ledger.balance + profit + commission + swap)
 
     def _post_swap(self, held: Holding, time: int, price: float) -> None:
+        if time // DAY <= held.swap_until // DAY:
+            return
         position = held.position
         symbol = self.symbol(position.symbol)
-        if time > held.swap_until and (nights := nights_between(symbol, held.swap_until, time)):
+        if nights := nights_between(symbol, held.swap_until, time):
             value = unit_value(self._feed, position.symbol, price)
             nightly = nightly_swap(symbol, position.side, price, value) * value * position.lots
-            held.swap += round(nightly, 2) * nights
+            held.swap += cents(nightly) * nights
             held.swap_until = time
             self._ledger.changed = True
 
@@ -221,8 +223,7 @@ class PaperBroker:
             p = held.position
             quote: Quote = self.quote(p.symbol)
             price = quote.exit_price(p.side)
-            if quote.time > held.swap_until:
-                self._post_swap(held, quote.time, price)
+            self._post_swap(held, quote.time, price)
             profit = self.profit(p.symbol, p.side, p.lots, p.price, price) + held.swap
             equity += profit
             margin += self.margin(p.symbol, p.side, p.lots, p.price)
@@ -232,9 +233,8 @@ class PaperBroker:
                     p.time, profit,
                 )
             )  # fmt: skip
-        terms = self._terms
+        terms, free, real_money, hedging = self._terms, equity - margin, False, True
         account = Account(
-            0, "paper", terms.currency, balance, equity, equity - margin, terms.leverage,
-            real_money=False, hedging=True,
-        )  # fmt: skip
+            0, "paper", terms.currency, balance, equity, free, terms.leverage, real_money, hedging
+        )
         return account, positions

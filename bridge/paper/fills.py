@@ -1,6 +1,6 @@
 """Where a bar fills a stop, a target or a limit order. When in doubt, against the trader."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from bridge.broker import DealReason
 
@@ -8,7 +8,8 @@ from bridge.broker import DealReason
 _CRASH_ATRS = 10
 
 
-class Candle(NamedTuple):
+@dataclass(slots=True)
+class Candle:
     """The bid's path from `time` to `end`. A quote is a candle of no length."""
 
     time: int

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from bridge.bars import Bars
 from bridge.broker import Quote
 from bridge.clock import Zone
-from bridge.costs import Costs
+from bridge.costs import Costs, cents
 from bridge.paper.fills import Candle
 from bridge.rollover import fine_enough_to_wait, in_rollover
 from bridge.symbol import Symbol
@@ -47,8 +47,9 @@ class Tape:
         return Quote(time[row], bid[row], ask[row])
 
     def candle(self, row: int) -> Candle:
-        time = self._time[row]
-        return Candle(time, time + self._seconds - 1, *[column[row] for column in self._columns])
+        time, (opens, high, low, close, spread, atr) = self._time[row], self._columns
+        end = time + self._seconds - 1
+        return Candle(time, end, opens[row], high[row], low[row], close[row], spread[row], atr[row])
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,7 +85,7 @@ class TapeFeed:
 
     def profit(self, symbol: str, side: int, lots: float, opened: float, closed: float) -> float:
         amount = side * (closed - opened) * lots * self._symbol.contract_size
-        return round(self._convert(amount, closed), 2)
+        return cents(self._convert(amount, closed))
 
     def margin(self, symbol: str, side: int, lots: float, price: float) -> float:
         return self._convert(price * lots * self._symbol.contract_size, price) / self._leverage

@@ -31,6 +31,8 @@ class Controls:
         books.paused, books.flatten = "", False
         if not symbol:
             books.total_halt = ""
+        for desk in self._engine.desks.values():
+            desk.blocked = None
         for name in self._symbols(symbol):
             books.market(name).paused, books.market(name).flatten = "", False
             self._engine.reconciler.waive_missing_deals(now, name)

@@ -59,10 +59,10 @@ class Engine:
         self.put_off = False  # an entry, as the last cycle had taken too long
 
     def cycle(self, patience_seconds: float = inf) -> bool:
-        """Whether the account could be read. No entry rests on reads older than the patience."""
+        """Trade, and take stock. Returns whether the account could be read."""
         now, self.put_off = self._clock(), False
         try:
-            self._trade(now, now + patience_seconds)
+            self._take_stock(now, self.trade(now, now + patience_seconds))
         except BrokerError as error:
             self.view = None
             self._journal.fault(now, "", "connection", f"no trading: {error}")
@@ -72,21 +72,20 @@ class Engine:
             self._journal.try_commit(now)
         return self.view is not None
 
-    def _trade(self, now: int, entries_until: float) -> None:
+    def trade(self, now: int, entries_until: float = inf) -> View:
+        """Read, decide, exit, enter. No entry rests on reads that have grown too old."""
         desks = self._read_quotes(now)
         view = self.read_account(now)
         if self._journal.faults or len(desks) < len(self.desks):  # the connection itself is sound
             for desk in self.desks.values():
                 self._journal.fault(now, desk.symbol, "quote", desk.no_quote)
         if view.positions and self._must_get_out():  # before bars, which can take minutes to come
-            self._exit_all(now, view)
-            if self._sender.changed:
-                view = self.read_account(now)
+            view = self._exit_all(now, view)
         try:
             for desk in desks:
                 self._guarded("decision", self._decide, now, desk, view)
         finally:  # whatever is wrong with a model, positions are looked after
-            self._exit_all(now, view)
+            view = self._exit_all(now, view)
         for desk in desks:
             if self._wants_entry(desk):
                 if self._sender.changed:
@@ -94,10 +93,7 @@ class Engine:
                 self.put_off = self._clock() > entries_until
                 if not self.put_off:
                     self._guarded("entry", self._entries.run, now, desk, view)
-        if self._sender.changed:
-            view = self.read_account(now)
-        self._journal.mark(now, view.account, view.positions)
-        self._watch(now, view)
+        return view
 
     def _read_quotes(self, now: int) -> list[Desk]:
         """The desks that have a quote. Quotes come first, so the account is never the older."""
@@ -148,8 +144,11 @@ class Engine:
             forming = quote.time - (quote.time - advice.bar) % desk.bar_seconds
             # The close was first knowable at the next tick, which may be a weekend later.
             knowable = max(forming, advice.bar + desk.bar_seconds, desk.still_until)
-            last = state.decision = decide(market, advice, held, knowable)
+            before, last = last, decide(market, advice, held, knowable)
+            state.decision = last
             self._journal.decisions.append(last)
+            if not before or before.target * last.target <= 0:
+                desk.blocked = None
             if last.target * state.stopped_side <= 0:
                 state.stopped_side = 0
             state.opening.failures = 0
@@ -159,15 +158,15 @@ class Engine:
 
     def _must_get_out(self) -> bool:
         books = self._books
-        if books.flatten or books.daily_halt or books.total_halt:
-            return True
-        return any(market.flatten for market in books.markets.values())
+        flatten = [symbol for symbol, market in books.markets.items() if market.flatten]
+        return bool(flatten or books.flatten or books.daily_halt or books.total_halt)
 
-    def _exit_all(self, now: int, view: View) -> None:
+    def _exit_all(self, now: int, view: View) -> View:
         for symbol, holdings in list(view.symbols.items()):
             if holdings.positions or holdings.orders:
                 desk = self.desks.get(symbol) or self._open_desk(symbol)
                 self._guarded("exit", self._exit, now, desk, view)
+        return self.read_account(now) if self._sender.changed else view
 
     def _exit(self, now: int, desk: Desk, view: View) -> None:
         self._exits.run(now, desk, view.of(desk.symbol), view.account.hedging)
@@ -187,10 +186,15 @@ class Engine:
         except (BrokerError, NoAdviceError) as error:
             self._journal.fault(now, desk.symbol, code, str(error))
         else:
-            self._journal.fault(now, desk.symbol, code, "")
+            if self._journal.faults:
+                self._journal.fault(now, desk.symbol, code, "")
 
-    def _watch(self, now: int, view: View) -> None:
+    def _take_stock(self, now: int, view: View) -> None:
+        """Book at once what the next cycle would, and tell what stands in the way."""
         journal = self._journal
+        if self._sender.changed:
+            view = self.read_account(now)
+        journal.mark(now, view.account, view.positions)
         journal.fault(now, "", "forbidden", view.account.forbidden)
         for symbol, desk in list(self.desks.items()):
             holdings = view.of(symbol)

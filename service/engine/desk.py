@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from bridge.broker import Quote
 from service.config.schema import Market
 from service.journal.books import MarketState
+from service.risk.refusal import Refusal
 from service.risk.schedule import Schedule, Window
 
 
@@ -21,3 +22,4 @@ class Desk:
     no_quote: str = ""  # why the last read failed
     still_until: int = 0  # when we last saw this market standing still
     wanted: int | None = None  # the side; None while there is no decision on the latest bar
+    blocked: Refusal | None = None  # stands for as long as the same side is wanted

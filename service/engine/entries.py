@@ -44,7 +44,8 @@ class Entries:
         decision = state.decision
         assert market is not None and decision is not None
         refusal = (
-            self._not_now(desk, market, decision)
+            desk.blocked
+            or self._not_now(desk, market, decision)
             or self._not_on_this_account(market, view)
             or self._not_in_this_market(desk, view)
             or self._risk_is_unknown(view)
@@ -57,10 +58,13 @@ class Entries:
             decision.fresh_since = max(decision.fresh_since, desk.quote.time)
         elif refusal.then is Then.DROP:
             decision.spent = True
-        if refusal.code != decision.refusal:
-            decision.refusal = refusal.code
-            decision.reason = f"{decision.reason.partition(';')[0]}; {refusal.text}"
-            self._journal.decisions.append(decision)
+        if refusal.code == decision.refusal:
+            return
+        decision.refusal = refusal.code
+        decision.reason = f"{decision.reason.partition(';')[0]}; {refusal.text}"
+        self._journal.decisions.append(decision)
+        if not desk.blocked:
+            desk.blocked = refusal if refusal.then is Then.BLOCK else None
             kind = "note" if refusal.then is Then.WAIT else "refusal"
             self._journal.note(now, kind, desk.symbol, refusal.code, f"no entry: {refusal.text}")
 
@@ -72,6 +76,7 @@ class Entries:
             if plan.code == "total_drawdown" and not self._books.exposed_symbols():
                 text = f"no entries: {plan.text}. Lower the risk, or raise that limit"
                 self._journal.fault(now, desk.symbol, "no_room", text)  # time will not mend it
+                return plan._replace(then=Then.BLOCK)
             return plan
         self._journal.fault(now, desk.symbol, "no_room", "")
         result = self._sender.open(now, plan[0], plan[1], desk.quote)
@@ -108,7 +113,8 @@ class Entries:
     def _not_on_this_account(self, market: Market, view: View) -> Refusal | None:
         books, account = self._books, view.account
         if halt := books.total_halt or books.daily_halt:
-            return Refusal("halted", f"halted by the {halt}")
+            then = Then.BLOCK if books.total_halt else Then.RETRY
+            return Refusal("halted", f"halted by the {halt}", then)
         if account.forbidden:
             return Refusal("forbidden", account.forbidden)
         if account.real_money and not self._config.allow_real_money:
@@ -138,5 +144,5 @@ class Entries:
         if holdings.unsettled or holdings.positions:
             return Refusal("unsettled", "an earlier order or position is not settled yet")
         if desk.wanted == state.stopped_side:
-            return Refusal("stopped", "stopped out: this side waits for a fresh signal", Then.DROP)
+            return Refusal("stopped", "stopped out: this side waits for a fresh signal", Then.BLOCK)
         return None

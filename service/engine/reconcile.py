@@ -25,10 +25,8 @@ class Reconciler:
     def reconcile(self, now: int, snapshot: Snapshot) -> View:
         books, account = self._books, snapshot.account
         books.opened = books.opened or now
-        new = self._book(snapshot.deals)
-        # Older deals were already in the balance that we started from.
-        counted_from = books.opened - 10 * MINUTE if books.anchors else 0
-        view = View(account, [], {}, [deal for deal in new.values() if deal.time >= counted_from])
+        view = View(account, [], {}, [])
+        new = self._book(snapshot.deals, view) if snapshot.deals else ()
         self._sort_out(snapshot, view)
         for deal in snapshot.deals:
             trade = books.trades.get(deal.position_id)
@@ -61,12 +59,17 @@ class Reconciler:
             if trade.symbol == symbol and trade.mismatch_since:
                 trade.waived = now - trade.mismatch_since > _MISMATCH_ALERT_SECONDS
 
-    def _book(self, deals: list[Deal]) -> dict[int, Deal]:
-        books, new = self._books, {}
+    def _book(self, deals: list[Deal], view: View) -> set[int]:
+        """Returns the tickets that are new."""
+        books, new = self._books, set()
+        # Older deals were already in the balance that we started from.
+        counted_from = books.opened - 10 * MINUTE if books.anchors else 0
         for deal in deals:
             if not self._journal.book(deal):
                 continue
-            new[deal.ticket] = deal
+            new.add(deal.ticket)
+            if deal.time >= counted_from:
+                view.new_deals.append(deal)
             if not deal.side or deal.magic != self._magic or deal.position_id in books.trades:
                 continue
             # A lone exit ends a trade that these books never knew, unless it netted off an entry.

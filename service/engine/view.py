@@ -1,6 +1,6 @@
 """The account as the last snapshot showed it, sorted into what is ours."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from bridge.broker import Account, Deal, Order, Position
 
@@ -9,8 +9,8 @@ from bridge.broker import Account, Deal, Order, Position
 class Holdings:
     """One symbol."""
 
-    positions: list[Position] = field(default_factory=list)  # ours, oldest first
-    orders: list[Order] = field(default_factory=list)  # ours
+    positions: list[Position]  # ours, oldest first
+    orders: list[Order]  # ours
     shared: bool = False  # netting: someone else trades it too
     unsettled: bool = False
     unseen_side: int = 0  # of a position that the read lacks, though no deal has closed it
@@ -24,6 +24,7 @@ class View:
     new_deals: list[Deal]  # anyone's
 
     def of(self, symbol: str) -> Holdings:
-        if symbol not in self.symbols:
-            self.symbols[symbol] = Holdings()
-        return self.symbols[symbol]
+        holdings = self.symbols.get(symbol)
+        if holdings is None:
+            holdings = self.symbols[symbol] = Holdings([], [])
+        return holdings

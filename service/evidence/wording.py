@@ -82,6 +82,8 @@ def details(facts: dict[str, Any]) -> list[tuple[str, str]]:
         rows.append(("Loss limits", f"halted trading {counted(facts['halts'], 'time')}"))
     if ended := facts["out_of_room"]:
         rows.append(("Drawdown limit", f"reached: it allowed no trade after {ended[:10]}"))
+    if since := facts["out_of_room"]:
+        rows.append(("Drawdown limit", f"reached on {since[:10]}: it barred entries from then on"))
     if (unseen := facts["unseen"]) and facts["trades"]:
         confidence = (
             f"{unseen['deflated_sharpe']:.3f} after {counted(facts['trials'], 'trial')}, and "

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bridge.bars import DAY
-from bridge.broker import Close, Deal, Quote
+from bridge.broker import Close, Deal, Position, Quote
 from bridge.paper.broker import PaperBroker, PaperTerms
 from bridge.paper.ledger import Ledger
 from bridge.paper.tape import Tape, TapeFeed
@@ -36,7 +36,7 @@ class Opinions(NamedTuple):
 class Playback:
     """It is the engine's advisor too, answering from the batch that it is playing."""
 
-    def __init__(self, data: Dataset) -> None:
+    def __init__(self, data: Dataset, journal: Journal | None = None) -> None:
         market, paper = data.market, data.config.paper
         config = data.config.model_copy(update={"markets": (market,)})
         bar_levels = levels(data.history, market.stops)
@@ -46,13 +46,15 @@ class Playback:
         )
         self._feed = TapeFeed(self.tape, data.conversion, paper.leverage)
         terms = PaperTerms(data.conversion.currency, paper.leverage, lambda _: costs)
-        self._broker = PaperBroker(self._feed, Ledger(paper.balance), terms)
+        self._ledger = Ledger(paper.balance)
+        self._broker = PaperBroker(self._feed, self._ledger, terms)
         hours = config.hours
         if data.history.tradable.all():  # too coarse to wait in: the rollover spread is paid
             hours = hours.model_copy(update={"avoid_rollover": False})
         self._name = market.traded_symbol
         schedule = Schedule(hours, data.zone, data.calendar, self._name, market.bar_seconds)
-        self.journal = Journal()
+        self.journal = journal or Journal()
+        self._forgets = journal is None  # a long backtest has millions of decisions
         self._engine = Engine(
             config, self._broker, self.journal, self, lambda _: schedule, self._now, _MAGIC
         )
@@ -72,26 +74,24 @@ class Playback:
         self._opinions, first = opinions, opinions.first
         self._actions, self._forecast = opinions.actions.data, opinions.forecast.data
         end = first + len(opinions.actions)
-        changes = _next_changes(opinions)
-        engine, row = self._engine, first
+        wanted_sides, run_ends = _runs(opinions)
+        desk, row = self._desk, first
         while row < end:
-            self._broker.play(self._name, self.tape.candle(row))
-            self._feed.move_past(row)
-            engine.cycle()
-            view, decision = engine.view, self._desk.state.decision
-            assert view is not None and decision is not None
-            held = view.positions[0].side if view.positions else 0
-            self.steps.append((row, decision.held, held and held * view.positions[0].lots))
+            position = self._step(row)
+            held = position.side if position else 0
             row += 1
-            if not every_bar and row < end and self._at_rest(held):
-                row = self._first_stir(row, first + changes[held + 1][row - first], held)
-                row = min(row, end - 1)
+            at_rest = desk.blocked or (desk.wanted == held and not (held and self._restless))
+            if at_rest and row < end and not every_bar:
+                column, index = held + 1, row - first
+                if wanted_sides[column][index] == desk.wanted:
+                    until = min(first + run_ends[column][index], end - 1)
+                    row = self._first_stir(row, until, position)
 
     def finish(self) -> list[Deal]:
         """Close what is open, so that no result rests on a floating profit."""
-        for position in self._broker.snapshot(0).positions:
-            self._broker.send(Close(position, _MAGIC, position.lots))
-        return self.journal.deals + self._broker.snapshot(0).deals
+        for holding in list(self._ledger.holdings.values()):
+            self._broker.send(Close(holding.position, _MAGIC, holding.position.lots))
+        return self.journal.deals + self._ledger.deals
 
     def advise(self, market: Market, quote: Quote, held: int, last: Decision | None) -> Advice:
         opinions, row = self._opinions, self._feed.row
@@ -108,27 +108,40 @@ class Playback:
     def _now(self) -> int:
         return self._feed.now.time
 
-    def _at_rest(self, held: int) -> bool:
-        desk = self._desk
-        return desk.wanted == held and not desk.state.entry and not (held and self._restless)
+    def _step(self, row: int) -> Position | None:
+        """Let a bar pass, and the engine trade at its close. Returns what is then held."""
+        self._broker.play(self._name, self.tape.candle(row))
+        self._feed.move_past(row)
+        self._engine.trade(self._feed.now.time)
+        if self._forgets:
+            self.journal.decisions.clear()
+            self.journal.intents.clear()
+        position, decision = None, self._desk.state.decision
+        assert decision is not None
+        for holding in self._ledger.holdings.values():
+            position = holding.position
+        self.steps.append((row, decision.held, position.side * position.lots if position else 0.0))
+        return position
 
-    def _first_stir(self, row: int, until: int, held: int) -> int:
+    def _first_stir(self, row: int, until: int, position: Position | None) -> int:
         """The first bar before `until` that may fill an order or near a loss limit."""
-        view = self._engine.view
+        view, now = self._engine.view, self._feed.now
         assert view is not None
         line, wake = self._engine.losses.calm()
         low, high = self._broker.calm_range()
-        if held:
-            # A third of the room each for price and for swap; the rest covers conversion.
-            price = self._feed.now.exit_price(held)
-            value = self._convert(view.positions[0].lots * self._contract, price)
+        if position:
+            # A third of the room each for price and for swap; the rest covers conversion and,
+            # as the view may be from just before the entry, what that cost.
+            price = now.exit_price(position.side)
+            value = self._convert(position.lots * self._contract, price)
             room = (view.account.equity - line) / value / 3
-            low, high = (
-                (max(low, price - room), high) if held > 0 else (low, min(high, price + room))
-            )
+            if position.side > 0:
+                low = max(low, price - room)
+            else:
+                high = min(high, price + room)
             if self._worst_night:
-                wake = min(wake, self._now() + int(room / self._worst_night) * DAY)
-        elif wake > self._time[-1] + DAY:
+                wake = min(wake, now.time + int(room / self._worst_night) * DAY)
+        elif low < high and wake > self._time[-1] + DAY:
             return until
         lows, highs = self._low, self._high
         times, bids, asks = self.tape.moments
@@ -139,10 +152,10 @@ class Playback:
         return until
 
 
-def _next_changes(opinions: Opinions) -> list[memoryview]:
-    """For each side held and each bar: the first bar from there on that wants another side."""
+def _runs(opinions: Opinions) -> tuple[list[memoryview], list[memoryview]]:
+    """For each side held and each bar: the side wanted, and the next bar that wants another."""
     count = len(opinions.actions)
-    wanted = sides(opinions.actions) * (not opinions.benched)
-    stirs = np.where(np.array([[-1], [0], [1]]) != wanted.T, np.arange(count), count)
-    following = np.minimum.accumulate(stirs[:, ::-1], axis=1)[:, ::-1].copy()
-    return [row.data for row in following]
+    wanted = (sides(opinions.actions) * (not opinions.benched)).T.copy()
+    changes = np.where(np.diff(wanted, append=2), np.arange(1, count + 1), count)
+    ends = np.minimum.accumulate(changes[:, ::-1], axis=1)[:, ::-1].copy()
+    return [row.data for row in wanted], [row.data for row in ends]

@@ -8,6 +8,7 @@ class Then(Enum):
     WAIT = auto()  # trading is not allowed now, and the signal does not age
     RETRY = auto()  # try again while the signal is fresh
     DROP = auto()  # this signal opens nothing
+    BLOCK = auto()  # it stands until the agent wants something else, or `resume`
 
 
 class Refusal(NamedTuple):

@@ -14,6 +14,7 @@ from models.errors import ModelError
 from models.features import WINDOW, states
 from models.store import ModelStore
 from service.evidence.audit.journalled import Decided, Journalled
+from service.journal.memory import Journal
 from service.research.backtest import opinions_of
 from service.research.playback import Opinions, Playback
 from service.research.tally import positions_by_bar
@@ -36,10 +37,10 @@ class Replayed:
     def __init__(self, journalled: Journalled, store: ModelStore) -> None:
         self._journalled = journalled
         self.missing_models: dict[str, int] = {}  # and how many decisions each made
-        playback = Playback(journalled.data)
+        playback = Playback(journalled.data, Journal())
         played = list(self._opinions(store))
         for opinions in played:
-            playback.play(opinions)
+            playback.play(opinions, every_bar=True)
         self.tape = playback.tape
         self.models = list(dict.fromkeys(opinions.model for opinions in played))
         self._actions = np.concatenate([opinions.actions for opinions in played])

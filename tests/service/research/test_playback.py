@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 
 from bridge.bars import DAY, HOUR
+from bridge.clock import iso
 from models.features import WINDOW
+from service.evidence.judgement import judge
 from service.risk.events import Calendar
 from tests.markets import EURUSD, changing_sides, dataset, play, random_walk
 
@@ -24,6 +26,7 @@ SETTINGS = {
         },
         "sizing": {"risk_percent": 1},
     },
+    "out of room": {"limits": {"total_drawdown_percent": 4}, "costs": {"min_spread_points": 40}},
     "target": {"stops": {"stop_atr": 1.5, "target_atr": 2}, "costs": {"commission_per_lot": 3.5}},
     "trailing": {"stops": {"trailing": "atr", "trailing_atr": 1}},
     "limit entries": {"entry": {"order": "limit"}},
@@ -44,6 +47,15 @@ def test_skipping_quiet_bars_changes_nothing(settings, seed):
     assert quick.events == thorough.events
     assert (quick.position == thorough.position).all()
     assert (quick.equity == thorough.equity).all()
+
+
+def test_a_run_that_the_drawdown_limit_cut_short_says_so():
+    bars = random_walk(3000, 1)
+    run = play(dataset(bars, **SETTINGS["out of room"]), changing_sides(bars, every=3))
+
+    last_trade = iso(run.trades[-1].closed)[:7]
+    assert f"reached on {last_trade}" in judge([run]).text()
+    assert run.equity.min() > 96_000 and not run.position[-500:].any()
 
 
 def test_the_equity_curve_ends_at_the_sum_of_the_trades():
