@@ -98,12 +98,17 @@ def trend(store):
 
 def known(store):
     heading("known answer")
-    markets = (
-        bars_of(generate(rule, TRAINING_BARS + YEAR_BARS, FIRST_SEED + seed).history)
-        for rule in JUDGING_RULES.values()
-        for seed in range(3)
-    )
-    tally("default recipe", (unseen_year(bars, Recipe(), KNOWN_SPREAD, store) for bars in markets))
+    learned, hidden = [], []
+    for seed, rule in enumerate(3 * list(JUDGING_RULES.values()), FIRST_SEED):
+        market = generate(rule, TRAINING_BARS + YEAR_BARS, seed)
+        bars = bars_of(market.history)
+        learned.append(unseen_year(bars, Recipe(), KNOWN_SPREAD, store))
+        year = priced(bars[-YEAR_BARS - WINDOW + 1 :], KNOWN_SPREAD)
+        hidden.append(play(year, np.sign(market.drift[-YEAR_BARS:])))
+    tally("default recipe", learned)
+    tally("the hidden rule itself", hidden)
+    missed = [each for run in learned if (each := judge([run])).verdict != "edge"]
+    print("Sharpe of the recipe's misses:", *(f"{each.curve.sharpe:.1f}" for each in missed))
 
 
 def power(sharpe, years, trials):

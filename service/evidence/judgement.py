@@ -55,7 +55,6 @@ class Judgement:
             "promotions": sum(run.promotions for run in runs),
             "halts": sum(event.kind == "halt" for run in runs for event in run.events),
             "out_of_room": max(ends) if all(ends := [_out_of_room(run) for run in runs]) else None,
-            "out_of_room": _out_of_room(runs),
             "baselines": {name: each.facts() for name, each in self.baselines.items()},
             "seeds": [curve_of([run]).facts() | {"trades": len(run.trades)} for run in runs],
             "unseen": finding and _unseen_facts(finding),
@@ -100,13 +99,6 @@ def _out_of_room(run: Run) -> str:
     last = run.trades[-1].closed if run.trades else 0
     barred = any(event.code == "total_drawdown" and event.time >= last for event in run.events)
     return iso(last) if last and barred else ""
-
-
-def _out_of_room(runs: list[Run]) -> str | None:
-    """When the total drawdown limit first halted a run, or left no room for one more stop."""
-    events = (event for run in runs for event in run.events)
-    times = [event.time for event in events if event.code == "total_drawdown"]
-    return iso(min(times)) if times else None
 
 
 def _interval(curve: Curve) -> list[float]:

@@ -13,7 +13,7 @@ from service.evidence.curve import Curve, by_day
 Verdict = Literal["edge", "no_evidence", "loses"]
 
 CONFIDENCE = 0.99
-MIN_DAYS, MIN_TRADES = 30, 20  # with fewer, the test's error rate is not known
+MIN_DAYS, MIN_TRADES = 30, 10  # with fewer, the test's error rate is not known
 # A trend is long if it lasts half a year, and ten times as far as a model can see.
 _TREND_YEARS, _TREND_BARS = 0.5, 10 * WINDOW
 
@@ -27,8 +27,13 @@ class Finding:
     loss_confidence: float
 
     @property
+    def days_in_market(self) -> int:
+        return int(np.count_nonzero(self.curve.daily))
+
+    @property
     def enough(self) -> bool:
-        return len(self.curve.daily) >= MIN_DAYS and self.trades >= MIN_TRADES
+        """A short streak of small wins says nothing of the large loss that has not come yet."""
+        return self.days_in_market >= MIN_DAYS and self.trades >= MIN_TRADES
 
     @property
     def verdict(self) -> Verdict:

@@ -34,7 +34,8 @@ def finding_sentence(finding: Finding, where: str, trials: int, found_nothing: b
     if not finding.enough:
         return (
             f"No evidence of an edge: {result}, but a verdict needs {MIN_TRADES} trades and "
-            f"{MIN_DAYS} days, and there are {finding.trades:,} and {len(curve.daily):,}."
+            f"{MIN_DAYS} days in the market, and there are {finding.trades:,} and "
+            f"{finding.days_in_market:,}."
         )
     if finding.confidence >= CONFIDENCE:
         return f"No evidence of an edge: {result}, but riding the market's trend explains that."
@@ -82,8 +83,6 @@ def details(facts: dict[str, Any]) -> list[tuple[str, str]]:
         rows.append(("Loss limits", f"halted trading {counted(facts['halts'], 'time')}"))
     if ended := facts["out_of_room"]:
         rows.append(("Drawdown limit", f"reached: it allowed no trade after {ended[:10]}"))
-    if since := facts["out_of_room"]:
-        rows.append(("Drawdown limit", f"reached on {since[:10]}: it barred entries from then on"))
     if (unseen := facts["unseen"]) and facts["trades"]:
         confidence = (
             f"{unseen['deflated_sharpe']:.3f} after {counted(facts['trials'], 'trial')}, and "

@@ -98,7 +98,16 @@ def test_enough_trials_explain_an_edge_away(skilled):
 def test_a_few_lucky_trades_are_no_edge(skilled):
     judgement = judge([replace(skilled, trades=skilled.trades[:5])])
     assert judgement.verdict == "no_evidence"
-    assert "needs 20 trades" in judgement.sentence
+    assert "needs 10 trades" in judgement.sentence
+
+
+def test_a_short_streak_of_wins_is_no_edge():
+    bars = random_walk(YEAR)
+    wanted = with_foresight(bars, 1)
+    wanted[24 * 20 :] = 0
+    judgement = judge([play(dataset(bars), wanted)])
+    assert judgement.finding.confidence > 0.99
+    assert judgement.verdict == "no_evidence"
 
 
 def test_bars_that_the_model_trained_on_never_count():
