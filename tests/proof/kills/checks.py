@@ -53,6 +53,7 @@ def check_learning(ordeal):
     store = ModelStore(ordeal.home.models)
     with Roster(ordeal.home) as roster:
         standing = roster.standing("EURUSD_H1")
+    assert {change.model for change in changes(ordeal.home)[-2:]} <= {i.id for i in store.list()}
     for model in {standing.active, standing.challenger, *(i.id for i in store.list())} - {None}:
         assert store.policy(model) and store.checkpoint(model)
     ordeal.counts["transitions"], ordeal.counts["lessons"] = (

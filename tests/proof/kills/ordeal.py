@@ -136,11 +136,14 @@ class Ordeal:
                 self._next_bar()
                 self._next_bar()
                 continue
+            if self.rng.random() < 0.3:  # so that there are models to lose
+                wait_until(lambda pid=learner.pid: not is_running(pid), 300)
+                continue
             storing, files = self.rng.random() < 0.5, set(self.home.models.iterdir())
             deadline = time.monotonic() + (120 if storing else self.rng.uniform(0, 3))
             while is_running(learner.pid) and time.monotonic() < deadline:
                 if storing and set(self.home.models.iterdir()) - files:
-                    time.sleep(self.rng.uniform(0, 0.01))
+                    time.sleep(self.rng.uniform(0, 0.03))
                     break
                 time.sleep(0.002)
             with suppress(psutil.NoSuchProcess):
