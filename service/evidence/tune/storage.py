@@ -70,7 +70,7 @@ def _connect(url: URL, attempts: int = _ATTEMPTS) -> optuna.storages.RDBStorage:
         return optuna.storages.RDBStorage(template, {"pool_pre_ping": True})
     except (ImportError, ArgumentError):
         raise InputError(
-            f"There is no driver for {shown(url)}. For PostgreSQL, install mt5pilot[postgres]."
+            f"There is no driver for {shown(url)}. For PostgreSQL, install psycopg[binary]."
         ) from None
     except RuntimeError as error:  # the tables are another version's
         raise FailedError(f"The storage {shown(url)} cannot be used: {error}") from None
