@@ -37,4 +37,5 @@ def swap_nights(time: Times, triple_weekday: int) -> Times:
     """
     days = time // DAY + 3  # counted from a Monday
     day = days % 7
-    return days // 7 * 7 + day - (day > 5) + 2 * (day > triple_weekday)
+    nights: Times = days // 7 * 7 + day - (day > 5) + 2 * (day > triple_weekday)
+    return nights
