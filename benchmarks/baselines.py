@@ -16,10 +16,15 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 
 from benchmarks.known_answers import TRAINING_BARS, follow
 from models import features
+from models.known_answers import JUDGING_RULES
 from models.recipe import Recipe
 from models.reward import transitions
 
 ROUND_STEPS = {"DDPG": 512, "PPO": 2048}  # which take about equally long
+ONE_OF_EACH_KIND = dict(
+    next(item for item in JUDGING_RULES.items() if item[0].startswith(kind))
+    for kind in ("trend", "reversion", "combined")
+)
 _ENVIRONMENTS, _EPISODE_STEPS = 16, 500
 
 
@@ -66,10 +71,6 @@ class Peer:
                 policy_kwargs={"net_arch": [64, 64]},
                 **shared,
             )
-
-    def move_to(self, history):
-        """Learn from these bars from now on."""
-        self._model.set_env(self._markets(history))
 
     def learn(self, rounds):
         started = time.process_time()

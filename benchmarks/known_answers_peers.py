@@ -2,7 +2,7 @@
 
 python -m benchmarks.known_answers_peers [frozen] [noise] [online] [--seeds N]
 
-A peer trains about ten times as long as the default recipe. Its "best" is the best of ten
+A peer trains over ten times as long as the default recipe. Its "best" is the best of ten
 checkpoints, picked on the very bars that it is scored on, which flatters it.
 """
 
@@ -11,15 +11,8 @@ import tempfile
 
 import numpy as np
 
-from benchmarks.baselines import ROUND_STEPS, Peer, learning_curve
-from benchmarks.known_answers import (
-    LATER_BARS,
-    LEARN_EVERY,
-    TRAINING_BARS,
-    follow,
-    frozen_capture,
-    row,
-)
+from benchmarks.baselines import ONE_OF_EACH_KIND, ROUND_STEPS, Peer, learning_curve
+from benchmarks.known_answers import LATER_BARS, TRAINING_BARS, follow, frozen_capture, row
 from models.known_answers import JUDGING_RULES, generate
 from models.recipe import Recipe
 from models.store import ModelStore
@@ -29,12 +22,7 @@ CHECKPOINTS, ROUNDS = 10, 6
 FIRST_SEED = 100
 # Online, a peer learns from the latest so many bars: by the time it is scored, all are reversed.
 MEMORY_BARS = LATER_BARS // 2
-
-
-def trained(name, history, seed):
-    peer = Peer(name, history[:TRAINING_BARS], seed)
-    peer.learn(CHECKPOINTS * ROUNDS)
-    return peer
+RETRAIN_EVERY, RETRAIN_ROUNDS = 600, 10
 
 
 def frozen(seeds):
@@ -58,35 +46,34 @@ def noise(seeds):
             runs = []
             for seed in seeds:
                 history = generate(None, BARS, seed, dip=dip).history
-                position = follow(history, trained(name, history, seed), TRAINING_BARS)
+                peer = Peer(name, history[:TRAINING_BARS], seed)
+                peer.learn(CHECKPOINTS * ROUNDS)
+                position = follow(history, peer, TRAINING_BARS)
                 runs.append((np.mean(np.diff(position) != 0), np.mean(position == 0)))
             row(title, name, *100 * np.median(runs, axis=0))
 
 
-def follow_learning(history, peer):
+def follow_retraining(name, history, seed, first):
+    """A peer starts afresh each time: one that only goes on learning keeps its old habit."""
     taken = [0]
-    for start in range(TRAINING_BARS, BARS, LEARN_EVERY):
-        peer.move_to(history[start - MEMORY_BARS : start])
-        peer.learn(1)
-        taken += follow(history, peer, start, start + LEARN_EVERY, taken[-1]).tolist()
+    for start in range(first, BARS, RETRAIN_EVERY):
+        peer = Peer(name, history[start - MEMORY_BARS : start], seed)
+        peer.learn(RETRAIN_ROUNDS)
+        taken += follow(history, peer, start, start + RETRAIN_EVERY, taken[-1]).tolist()
     return np.array(taken[1:])
 
 
 def online(seeds):
-    """On the first rule of each kind."""
-    row("hidden rule", "peer", "reversed: learning", "holding: learning")
-    for kind in ("trend", "reversion", "combined"):
-        title = next(title for title in JUDGING_RULES if title.startswith(kind))
-        for name in ROUND_STEPS:
-            captures = []
-            for reverse_at, skipped in ((TRAINING_BARS, LATER_BARS // 2), (None, 0)):
-                runs = []
-                for seed in seeds:
-                    market = generate(JUDGING_RULES[title], BARS, seed, reverse_at)
-                    taken = follow_learning(market.history, trained(name, market.history, seed))
-                    runs.append(market.capture(taken[skipped:], TRAINING_BARS + skipped))
-                captures.append(np.median(runs))
-            row(title, name, *captures)
+    """Capture over bars 3,000 to 6,000 after a reversal."""
+    row("hidden rule", *ROUND_STEPS)
+    first = TRAINING_BARS + MEMORY_BARS
+    for title, rule in ONE_OF_EACH_KIND.items():
+        runs = []
+        for seed in seeds:
+            market = generate(rule, BARS, seed, reverse_at=TRAINING_BARS)
+            taken = (follow_retraining(name, market.history, seed, first) for name in ROUND_STEPS)
+            runs.append([market.capture(each, first) for each in taken])
+        row(title, *np.median(runs, axis=0))
 
 
 def main():

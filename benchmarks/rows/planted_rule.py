@@ -9,14 +9,13 @@ import time
 
 import numpy as np
 
-from benchmarks.baselines import ROUND_STEPS, learning_curve
+from benchmarks.baselines import ONE_OF_EACH_KIND, ROUND_STEPS, learning_curve
 from benchmarks.known_answers import LATER_BARS, TRAINING_BARS, follow, trained
 from benchmarks.workload import print_row
-from models.known_answers import JUDGING_RULES, generate
+from models.known_answers import generate
 from models.recipe import Recipe
 from models.store import ModelStore
 
-KINDS = ("trend", "reversion", "combined")  # the first rule of each
 CHECKPOINTS, ROUNDS = 50, 5
 AS_GOOD = 0.01  # of capture: a peer is not charged for creeping up by less
 
@@ -40,8 +39,7 @@ def theirs(name, market, seed, our_capture):
 
 def main():
     our_runs, their_runs = [], {name: [] for name in ROUND_STEPS}
-    for seed, kind in enumerate(KINDS, 100):
-        rule = next(rule for title, rule in JUDGING_RULES.items() if title.startswith(kind))
+    for seed, rule in enumerate(ONE_OF_EACH_KIND.values(), 100):
         market = generate(rule, TRAINING_BARS + LATER_BARS, seed)
         our_runs.append(ours(market, seed))
         for name, runs in their_runs.items():
@@ -52,7 +50,7 @@ def main():
     for name, (seconds, capture, early, early_capture, budget) in means.items():
         peer = f"Stable-Baselines3 {name}"
         as_good, sooner = (1, 10) if name == better else (None, None)
-        note = f"mean of {len(KINDS)} rules; the peer's best in {budget:.0f} s"
+        note = f"mean of {len(our_runs)} rules; the peer's best in {budget:.0f} s"
         print_row("Planted rule, policy", our_capture, capture, peer, "capture", as_good, note)
         note = f"until it equals ours or peaks; after {early:.1f} s it has {early_capture:.2f}"
         print_row("Planted rule, time to learn", our_seconds, seconds, peer, "s", sooner, note)
