@@ -58,7 +58,9 @@ def uninstall(program: Program, *options: str) -> None:
             version.run(home, "stop")
             version.run(home, "autostart", "off")
     else:
-        print("It no longer runs, so delete its mt5pilot-... task in Task Scheduler yourself.")
+        for home in homes:
+            (home / "stopped").touch()  # a supervisor that started before the damage obeys this
+        print("It is damaged, so delete its mt5pilot-... task in Task Scheduler yourself.")
     program.remove_all()
     print("Removed. Any position that is still open is yours to close, in the terminal.")
     for home in homes:

@@ -148,6 +148,7 @@ def restore(
             print(f"Not yet reconciled; the daemon does that before any order. {problem}")
         else:
             print(f"Reconciled with the broker. {positions_text(open_positions(home))}")
+    print("The active models are those of the backup: see `mt5pilot models list`.")
     print("Entries are paused. Check the account, then `mt5pilot resume` and `mt5pilot start`.")
 
 

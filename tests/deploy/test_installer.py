@@ -12,7 +12,7 @@ from deploy.environment import SetupError
 from deploy.installer.main import uninstall
 from deploy.installer.program import Program
 from deploy.installer.upgrade import upgrade
-from service.operations.background.state import read_record
+from service.operations.background.state import read_record, was_stopped
 from service.operations.backups.archive import backups
 from service.operations.open_positions import open_positions
 from service.operations.status import status
@@ -84,6 +84,13 @@ def test_upgrades_keep_one_earlier_version(program, home):
     upgrade(program)
     assert sorted(version.folder.name for version in program.versions()) == ["v2", "v3"]
     assert program.current.folder.name == "v3"
+
+
+def test_uninstalling_a_damaged_version_still_stops_the_daemon(program, home):
+    environment.python_in(program.current.folder).unlink()
+    uninstall(program, "--yes")
+    assert was_stopped(home)
+    assert not program.folder.exists()
 
 
 def test_uninstall_asks_and_removes_only_its_own(program, home, monkeypatch):

@@ -74,7 +74,8 @@ def user(tmp_path, terminal):  # noqa: F811
         user = User(tmp_path / "Zo\u00eb \u0416\u0443\u043a", server.variables())
         yield user
         switch.stop(user.home, print)
-        autostart.unregister(user.home)
+        if user.home.logon_task.exists():
+            autostart.unregister(user.home)
 
 
 def test_from_install_to_uninstall(user, terminal):  # noqa: F811

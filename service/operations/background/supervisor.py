@@ -7,12 +7,13 @@ import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from filelock import FileLock, Timeout
 
 from bridge.errors import InputError
 from bridge.terminal.settings import TerminalSettings
-from service.alerts.delivery import send_alert
+from service.alerts.delivery import PATIENT_SECONDS, send_alert
 from service.config.loading import load_config
 from service.config.schema import Config
 from service.daemon import requests
@@ -184,6 +185,7 @@ class Supervisor:
     def _alert(self, text: str) -> None:
         """Aside, so that a dead endpoint delays no restart."""
         log.warning("%s", text)
-        thread = threading.Thread(target=send_alert, args=(self._home, text), daemon=True)
+        send = partial(send_alert, self._home, text, PATIENT_SECONDS)  # all is slow after a reboot
+        thread = threading.Thread(target=send, daemon=True)
         thread.start()
         self._alerts = [*filter(threading.Thread.is_alive, self._alerts), thread]

@@ -8,6 +8,7 @@ from typing import Any
 import psutil
 
 from bridge.errors import FailedError
+from service.alerts.delivery import PATIENT_SECONDS
 from service.daemon import requests
 from service.daemon.lock import is_held
 from service.home import Home
@@ -18,7 +19,7 @@ from service.operations.status_file import read_status
 
 _POLL_SECONDS = 0.05
 _SLOW_SECONDS = 8
-_SUPERVISOR_EXIT_SECONDS = 20  # for its last alert, after the trader has gone
+_SUPERVISOR_EXIT_SECONDS = PATIENT_SECONDS + 5  # for its last alert, after the trader has gone
 Say = Callable[[str], None]
 
 

@@ -65,7 +65,9 @@ def reconcile(home: Home) -> str:
             closing(Session(home, config, terminal, time.time, lambda _: None, exits_only=True))
             as session,
         ):  # fmt: skip
-            session.engine.read_account(session.now())
+            for position in session.engine.read_account(session.now()).positions:
+                if position.stop and (trade := session.journal.books.trades.get(position.id)):
+                    trade.stop = position.stop
             session.journal.commit()
     except (BrokerError, InputError) as error:
         return str(error)

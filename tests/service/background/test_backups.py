@@ -100,7 +100,7 @@ def test_restore_catches_up_with_the_broker_and_sends_nothing(make_rig):
         said = mt5pilot(rig.home.root, "restore", env=server.environment()).stdout
     assert backup in said
     assert "Reconciled" in said
-    assert "EURUSD long 0.1 lots" in said
+    assert f"EURUSD long 0.1 lots, stop {rig.position['sl']:g}" in said
     assert rig.rows("deals") == deals
     (aside,) = rig.home.backups.glob("*_replaced")
     assert Home(aside).journal.read_bytes() == b"\xff" * 8192

@@ -60,7 +60,7 @@ def watched(home, monkeypatch):
 @pytest.fixture
 def alerts(monkeypatch):
     sent = []
-    monkeypatch.setattr(supervisor, "send_alert", lambda home, text: sent.append(text))
+    monkeypatch.setattr(supervisor, "send_alert", lambda home, text, seconds: sent.append(text))
     return sent
 
 
