@@ -35,7 +35,7 @@ class Controls:
             desk.blocked = None
         for name in self._symbols(symbol):
             books.market(name).paused, books.market(name).flatten = "", False
-            self._engine.reconciler.waive_missing_deals(now, name)
+            self._engine.reconciler.waive_missing_deals(name)
         self._journal.note(now, "recovery", symbol, "resumed", "resumed by `mt5pilot resume`")
 
     def not_confirmed_flat(self) -> list[str] | None:

@@ -33,7 +33,7 @@ class Exits:
             held[position.side] += position.lots
         for position in holdings.positions:  # oldest first, as FIFO accounts demand
             trade = books.trades[position.id]
-            alone = trade.others or (not hedging and in_doubt(now, position, trade, state.entry))
+            alone = trade.others or (not hedging and in_doubt(position, trade, state.entry))
             if alone:
                 lots, why = own_lots(position, trade, state.entry) if forced else 0.0, forced
             else:

@@ -25,16 +25,16 @@ def lots_of_others(trade: Trade) -> float:
     return round(others, 8)
 
 
-def in_doubt(now: int, position: Position, trade: Trade, entry: Intent | None) -> bool:
+def in_doubt(position: Position, trade: Trade, entry: Intent | None) -> bool:
     """Whether volume that no deal explains yet may be someone else's."""
-    if not trade.mismatch_since or now - trade.mismatch_since > _DOUBT_SECONDS:
+    if not trade.mismatch_at or trade.mismatch_seconds > _DOUBT_SECONDS:
         return False
     return abs(position.side * position.lots - trade.lots - _unfilled(entry)) > LOT_NOISE
 
 
 def own_lots(position: Position, trade: Trade, entry: Intent | None) -> float:
     """The most of a position that our deals, and an entry under way, can account for."""
-    expected = position.side * (trade.lots + (_unfilled(entry) if trade.mismatch_since else 0.0))
+    expected = position.side * (trade.lots + (_unfilled(entry) if trade.mismatch_at else 0.0))
     return max(0.0, round(min(position.lots, expected) - trade.others, 8))
 
 

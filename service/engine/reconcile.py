@@ -45,7 +45,7 @@ class Reconciler:
     def count_quiet(self, now: int, view: View, quote: Quote, symbol: str) -> None:
         """Write off an intent after minutes of good reads that show no trace of it."""
         market, holdings = self._books.markets[symbol], view.of(symbol)
-        traced = any(t.mismatch_since for t in self._books.trades.values() if t.symbol == symbol)
+        traced = any(t.mismatch_at for t in self._books.trades.values() if t.symbol == symbol)
         if (entry := market.entry) and not traced and self._quiet(entry, quote, holdings):
             market.entry = self._write_off(now, entry)
         for position in holdings.positions:
@@ -53,11 +53,11 @@ class Reconciler:
             if trade.closing and self._quiet(trade.closing, quote, holdings):
                 trade.closing = self._write_off(now, trade.closing)
 
-    def waive_missing_deals(self, now: int, symbol: str) -> None:
+    def waive_missing_deals(self, symbol: str) -> None:
         """For `resume`: stop waiting for deals that the history never showed."""
         for trade in self._books.trades.values():
-            if trade.symbol == symbol and trade.mismatch_since:
-                trade.waived = now - trade.mismatch_since > _MISMATCH_ALERT_SECONDS
+            if trade.symbol == symbol:
+                trade.waived = trade.mismatch_seconds > _MISMATCH_ALERT_SECONDS
 
     def _book(self, deals: list[Deal], view: View) -> set[int]:
         """Returns the tickets that are new."""
@@ -107,6 +107,7 @@ class Reconciler:
     def _apply(self, deal: Deal, trade: Trade, is_new: bool) -> None:
         reason, lots, others = deal.reason, deal.side * deal.lots, trade.others
         trade.lots += lots
+        trade.mismatch_seconds = 0
         trade.deals[deal.ticket] = 0.0 if reason is DealReason.SERVER else lots
         if reason is DealReason.SERVER:
             return
@@ -158,8 +159,8 @@ class Reconciler:
         if abs(trade.lots - lots) > LOT_NOISE or not trade.deals:
             self._disagree(now, position_id, trade, holdings, lots)
             return
-        if trade.mismatch_since:
-            trade.mismatch_since = 0
+        if trade.mismatch_at:
+            trade.mismatch_at = trade.mismatch_seconds = 0
             self._journal.fault(now, trade.symbol, "books", "")
         if trade.closing and not (lots and self._still_outstanding(trade.closing, holdings)):
             if not lots:
@@ -171,12 +172,13 @@ class Reconciler:
     def _disagree(
         self, now: int, position_id: int, trade: Trade, holdings: Holdings, lots: float
     ) -> None:
-        trade.mismatch_since = trade.mismatch_since or now
+        waited, trade.mismatch_at = now - (trade.mismatch_at or now), now
+        trade.mismatch_seconds += max(0, min(waited, _MOST_PER_READ_SECONDS))
         holdings.unsettled = True
         if not lots and abs(trade.lots) > trade.others + LOT_NOISE:
             holdings.unseen_side = 1 if trade.lots > 0 else -1
         self._books.deals_since = min(self._books.deals_since, trade.opened)
-        if now - trade.mismatch_since > _MISMATCH_ALERT_SECONDS:
+        if trade.mismatch_seconds > _MISMATCH_ALERT_SECONDS:
             text = (
                 f"position {position_id} has {lots:g} lots, but its deals add up to "
                 f"{trade.lots:g}. No entries until they agree, or until `mt5pilot resume`"

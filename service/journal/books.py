@@ -53,7 +53,8 @@ class Trade:
     deals: dict[int, float] = field(default_factory=dict)  # lots by ticket
     foreign: dict[int, str] = field(default_factory=dict)  # the kind of each deal by someone else
     others: float = 0.0  # netting: the lots, unsigned, that are someone else's
-    mismatch_since: int = 0  # since when its deals and the broker's position have disagreed
+    mismatch_at: int = 0  # of the last read, if its deals and the broker's position disagreed
+    mismatch_seconds: int = 0  # of such reads since its last deal; an outage does not count
     waived: bool = False  # by `resume`: the position counts, whatever the deals say
     closing: Intent | None = None
     stop_tries: int = 0  # that the broker answered, since the stop was last seen in place

@@ -144,6 +144,17 @@ def test_of_a_netted_position_only_flatten_closes_anything_and_only_our_part(
     assert netted.trader.session.controls.not_confirmed_flat() == []
 
 
+def test_an_outage_does_not_end_the_doubt_about_a_netted_position(make_rig):
+    rig = make_rig(hedging=False)
+    rig.terminal.history_delay_seconds = 1000
+    rig.signal(LONG)
+    rig.terminal.advance(900)
+    rig.account.open_by_hand("EURUSD", LONG, 0.05)
+    rig.tell("flatten")
+
+    assert (volumes(rig), rig.codes("fault")) == ([0.05], [])
+
+
 def test_our_part_of_a_netted_position_shrinks_with_a_close_by_hand(netted):
     netted.account.close_by_hand(netted.position["ticket"], 0.1)
     netted.account.open_by_hand("EURUSD", LONG, 0.05)
