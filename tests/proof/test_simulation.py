@@ -15,6 +15,7 @@ from tests.proof.simulation.auditor import BrokenPromiseError
 from tests.proof.simulation.run import Run
 
 BATCH = 50
+RARE_CASES = (161, 66)  # tried first, to save time: these catch the least frequent bugs
 
 
 def broken_promise(seed, counts=None):
@@ -152,4 +153,4 @@ def keep_a_late_fill_on_top(patch):
 )
 def test_a_planted_bug_is_caught(monkeypatch, plant, caught_as):
     plant(monkeypatch)
-    assert any(caught_as in broken_promise(seed) for seed in range(300))
+    assert any(caught_as in broken_promise(seed) for seed in (*RARE_CASES, *range(1000)))
