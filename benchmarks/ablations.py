@@ -133,13 +133,16 @@ def without_forecaster(make, steps, states):
     return (agents.exposures(states[:, columns].expand(STACKED, -1, -1)).mean(0) + 1) / 2
 
 
-def without_agent(make, steps, states):
-    """Enter when the forecast exceeds the cost of entering, and stay while it is favourable."""
-    forecaster = DefaultLearner(Recipe()).forecaster
-    forecaster.fit(steps)
-    move = forecaster(states)
-    worth_it = (move.abs() > states[:, features.COST, None]) | (move * POSITIONS > 0)
-    return (move.sign() * worth_it + 1) / 2
+def without_agent(multiple):
+    """Enter when the forecast exceeds so many times the cost, and stay while it is favourable."""
+
+    def learn(make, steps, states):
+        forecaster = DefaultLearner(Recipe()).forecaster
+        forecaster.fit(steps)
+        move, cost = forecaster(states), states[:, features.COST, None]
+        return (move.sign() * ((move.abs() > multiple * cost) | (move * POSITIONS > 0)) + 1) / 2
+
+    return learn
 
 
 def later_positions(history, seed, learn, make=ActorCritic, steps_of=transitions):
@@ -175,7 +178,9 @@ def main():
     for name, variant in VARIANTS.items():
         within = [mean_share(markets, in_recipe, *variant, spread) for spread in spreads]
         row(name, *within, mean_share(markets, without_forecaster, *variant))
-    row("none", *(mean_share(markets, without_agent, spread=spread) for spread in spreads), "")
+    for multiple in (0, 0.25, 1):
+        shares = (mean_share(markets, without_agent(multiple), spread=each) for each in spreads)
+        row(f"none: enter at {multiple} times the cost", *shares, "")
     print(f"Without the forecaster it holds a position on {exposure_on_noise():.0%} of noise bars.")
 
 
