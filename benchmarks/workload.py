@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from models.known_answers import JUDGING_RULES, generate
+from models.known_answers import CLOSE, generate, mean, over
 from models.recipe import Recipe
 from models.store import ModelStore
 from models.training import train
@@ -13,7 +13,7 @@ from service.research.dataset import Dataset
 from tests.markets import bars_of, dataset
 
 TRAINING_BARS = 18_000
-_RULE = JUDGING_RULES["trend: close over SMA 43"]  # its learner trades about every 14 bars
+_RULE = over(CLOSE, mean("sma", 20))  # its learner opens a position about every 14 bars
 
 
 def market(bars: int, seed: int) -> Dataset:

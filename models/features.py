@@ -97,9 +97,8 @@ def _columns(history: History, bars: slice) -> States:
     distances = now * _MEAN_COLUMN - (sums[-count:] - _lagged(sums)[_MEAN_LAGS])
     columns[: DISTANCES.stop] = np.concatenate((slopes, distances)) / (_WALK_DEVIATIONS * deviation)
 
-    fast_k, k, d = _stochastics(prices, count + _LEAD)
-    percent = np.concatenate((fast_k[:, -count:], k[:, -count:], d[:, -count:]))
-    columns[STOCHASTICS] = percent / 50 - 1
+    stochastics = _stochastics(prices, count + _LEAD)
+    columns[STOCHASTICS] = stochastics.reshape(-1, count + _LEAD)[:, _LEAD:] / 50 - 1
 
     # Sums stand for the means, all scaled alike, so that a tie with the close stays a tie.
     fast, slow, shown = patterns.FAST_PERIOD, patterns.SLOW_PERIOD, count + 2
@@ -107,27 +106,45 @@ def _columns(history: History, bars: slice) -> States:
     lines[0] = close[-shown:] * slow
     lines[1] = (sums[-shown:] - sums[-shown - fast : -fast]) * (slow // fast)
     lines[2] = sums[-shown:] - sums[-shown - slow : -slow]
-    lines[3], lines[4] = k[_PATTERN_ROW, -shown:], d[_PATTERN_ROW]
+    lines[3:] = stochastics[1:, _PATTERN_ROW, -shown:]
     columns[PATTERN_CODES] = patterns.codes(lines)
     columns[COST] = history.cost[bars][-count:] * _UNITS_PER_PRICE / deviation
     return columns
 
 
-def _stochastics(prices: NDArray[np.int64], count: int) -> tuple[NDArray[np.float64], ...]:
-    """Unslowed %K, %K and %D as (period, bar); each starts two bars after the one before."""
-    extremes = np.empty((len(STOCHASTIC_PERIODS), 2, count))
-    reach = prices[:2, -(count + STOCHASTIC_PERIODS[-1] - 1) :].astype(np.float64)
+def _stochastics(prices: NDArray[np.int64], count: int) -> NDArray[np.float64]:
+    """Unslowed %K, %K and %D as (line, period, bar). Each is sound two bars after the one before.
+
+    The periods lie end to end, as numpy starts on a flat array in a third of the time.
+    """
+    reach = prices[:2, -(count + STOCHASTIC_PERIODS[-1] - 1) :].T.astype(np.float64, "C").ravel()
+    extremes = []  # a high and a low for each bar
+    for steps in _WIDENINGS:
+        for step in steps:
+            reach = np.maximum(reach[step:], reach[:-step])
+        extremes.append(reach[-2 * count :])
+    pairs = np.concatenate(extremes)
+    above = 100 * (prices[2, -count:] + pairs[1::2].reshape(-1, count)).ravel()
+    span = pairs[::2] + pairs[1::2]
+    lines = np.zeros((3, len(span)))
+    lines[0] = _percent(above, span)
+    lines[1, 2:] = _percent(_sum_of_three(above), _sum_of_three(span))
+    lines[2, 2:] = _sum_of_three(lines[1]) / 3
+    return lines.reshape(3, -1, count)
+
+
+def _widenings() -> Iterator[list[int]]:
+    """For each period, the shifts by which overlapping windows grow to it from the one before."""
     spanned = 1
-    for row, period in enumerate(STOCHASTIC_PERIODS):
-        while spanned < period:  # two overlapping windows make a longer one
-            step = min(spanned, period - spanned)
-            reach = np.maximum(reach[:, step:], reach[:, :-step])
-            spanned += step
-        extremes[row] = reach[:, -count:]
-    above = 100 * (prices[2, -count:] + extremes[:, 1])
-    span = extremes[:, 0] + extremes[:, 1]
-    k = _percent(_sum_of_three(above), _sum_of_three(span))
-    return _percent(above, span), k, _sum_of_three(k) / 3
+    for period in STOCHASTIC_PERIODS:
+        steps = []
+        while spanned < period:
+            steps.append(min(spanned, period - spanned))
+            spanned += steps[-1]
+        yield [2 * step for step in steps]
+
+
+_WIDENINGS = list(_widenings())
 
 
 def _percent(above: NDArray[np.float64], span: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -139,7 +156,7 @@ def _percent(above: NDArray[np.float64], span: NDArray[np.float64]) -> NDArray[n
 
 
 def _sum_of_three(values: NDArray[np.float64]) -> NDArray[np.float64]:
-    return values[:, 2:] + values[:, 1:-1] + values[:, :-2]
+    return values[2:] + values[1:-1] + values[:-2]
 
 
 def _volatility(close: NDArray[np.int64]) -> NDArray[np.float64]:
