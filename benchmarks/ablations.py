@@ -14,16 +14,16 @@ import torch
 from torch.nn.functional import layer_norm
 
 from benchmarks.known_answers import LATER_BARS, TRAINING_BARS, row
-from models import features
-from models.known_answers import TUNING_RULES, generate
 from models.learners.actor_critic import ActorCritic, _worth
 from models.learners.agents import POSITIONS
-from models.learners.default import DefaultLearner
+from models.learners.default.learner import DefaultLearner
 from models.learners.networks import Networks
 from models.learners.replay import Replay
 from models.recipe import Recipe
 from models.reward import positions, transitions
+from models.state import features
 from models.training import seeded
+from tests.known_answers import TUNING_RULES, generate
 
 SEEDS, STACKED, WIDE_SPREAD = 3, 2, 4
 ALONE_UPDATES, ALONE_BATCH, ALONE_RATE = 1000, 256, 2e-3

@@ -15,10 +15,10 @@ from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from benchmarks.known_answers import TRAINING_BARS, follow
-from models import features
-from models.known_answers import JUDGING_RULES
 from models.recipe import Recipe
 from models.reward import transitions
+from models.state import features
+from tests.known_answers import JUDGING_RULES
 
 ROUND_STEPS = {"DDPG": 512, "PPO": 2048}  # which take about equally long
 ONE_OF_EACH_KIND = dict(

@@ -19,7 +19,7 @@ import psutil
 from benchmarks.workload import market, trained_model
 from bridge.lifetime import start_python
 from models.store import ModelStore
-from service.home import Home
+from service.home.folder import Home
 from service.roster import Roster
 from tests.service.daemon.process import running
 from tests.standin.loopback import serve

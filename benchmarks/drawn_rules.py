@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from models.known_answers import (
+from tests.known_answers import (
     CLOSE,
     DEVIATION,
     agree,

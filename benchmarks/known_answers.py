@@ -13,15 +13,15 @@ from statistics import median
 import numpy as np
 
 from benchmarks import drawn_rules
-from models import features
 from models.gate import Standing
 from models.history import History
-from models.known_answers import JUDGING_RULES, TUNING_RULES, generate
 from models.online import learn
 from models.recipe import AGENTS, Recipe
 from models.reward import positions, realised
+from models.state import features
 from models.store import ModelStore
 from models.training import train
+from tests.known_answers import JUDGING_RULES, TUNING_RULES, generate
 
 TRAINING_BARS, LATER_BARS, YEAR_BARS = 18_000, 6_000, 6_240
 REPLAY_BARS, LEARN_EVERY = 20_000, 120

@@ -13,9 +13,9 @@ import numpy as np
 
 from benchmarks.baselines import ONE_OF_EACH_KIND, ROUND_STEPS, Peer, learning_curve
 from benchmarks.known_answers import LATER_BARS, TRAINING_BARS, follow, frozen_capture, row
-from models.known_answers import JUDGING_RULES, generate
 from models.recipe import Recipe
 from models.store import ModelStore
+from tests.known_answers import JUDGING_RULES, generate
 
 BARS = TRAINING_BARS + LATER_BARS
 CHECKPOINTS, ROUNDS = 10, 6

@@ -8,7 +8,7 @@ from time import perf_counter
 from bridge.terminal.link import Link
 from service.config.loading import load_trading_config
 from service.daemon.run import trading
-from service.home import Home
+from service.home.folder import Home
 
 
 class Stopwatch:

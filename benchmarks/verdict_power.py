@@ -12,15 +12,15 @@ import numpy as np
 
 from benchmarks.known_answers import TRAINING_BARS, YEAR_BARS, row
 from bridge.bars import DAY
-from models.features import WINDOW, pattern_rule
-from models.known_answers import DEVIATION, JUDGING_RULES, SPREAD, generate
 from models.recipe import Recipe
+from models.state.features import WINDOW, pattern_rule
 from models.store import ModelStore
 from models.training import train
 from service.evidence.curve import Curve
 from service.evidence.judgement import judge
 from service.evidence.verdict import examine
 from service.research.backtest import backtest
+from tests.known_answers import DEVIATION, JUDGING_RULES, SPREAD, generate
 from tests.markets import EURUSD, bars_of, dataset, play
 
 MARKETS, FIRST_SEED = 200, 5000

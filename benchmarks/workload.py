@@ -5,11 +5,11 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from models.known_answers import CLOSE, generate, mean, over
 from models.recipe import Recipe
 from models.store import ModelStore
 from models.training import train
 from service.research.dataset import Dataset
+from tests.known_answers import CLOSE, generate, mean, over
 from tests.markets import bars_of, dataset
 
 TRAINING_BARS = 18_000

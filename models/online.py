@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from models.errors import ModelError
-from models.features import WINDOW
 from models.gate import Change, Standing, judge
 from models.history import History
 from models.policy import Policy
 from models.reward import positions, realised
+from models.state.features import WINDOW
 from models.store import ModelStore
 from models.training import check_history, fine_tune
 

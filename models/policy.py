@@ -5,8 +5,8 @@ import onnxruntime
 from numpy.typing import NDArray
 
 from models.errors import ModelError
-from models.features import FEATURE_NAMES, SCHEMA, WINDOW, States, state_chunks
 from models.history import History
+from models.state.features import FEATURE_NAMES, SCHEMA, WINDOW, States, state_chunks
 from models.store import ModelInfo
 
 INPUT, OUTPUTS = "states", ["actions", "forecast"]

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from models.action import sides
-from models.features import WINDOW, States, states, volatility
 from models.history import History
+from models.state.features import WINDOW, States, states, volatility
 
 
 def positions(

@@ -10,16 +10,16 @@ import numpy as np
 import torch
 
 from models.errors import ModelError
-from models.features import WINDOW
 from models.history import History
-from models.learners.article import ArticleLearner
-from models.learners.article_dqn import ArticleDqnLearner
-from models.learners.default import DefaultLearner
+from models.learners.article.dqn import ArticleDqnLearner
+from models.learners.article.learner import ArticleLearner
+from models.learners.default.learner import DefaultLearner
 from models.learners.graph import Graph
 from models.learners.learner import Learner, Progress
 from models.policy import Policy
 from models.recipe import MAX_BARS, MIN_BARS, Recipe
 from models.reward import transitions
+from models.state.features import WINDOW
 from models.store import ModelInfo, ModelStore
 
 _MIN_DECISIONS = 30

@@ -10,8 +10,8 @@ from bridge.clock import Zone
 from bridge.costs import nightly_swap
 from bridge.rollover import fine_enough_to_wait, in_rollover, swap_nights
 from bridge.symbol import Symbol
-from models import indicators
 from models.history import History
+from models.state import indicators
 from service.config.schema import Market, Stops
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 from bridge.database import open_database
 from models.gate import Standing
-from service.home import Home
+from service.home.folder import Home
 
 _MIGRATIONS = [
     """

@@ -8,7 +8,7 @@ from bridge.bars import HOUR, Bars
 from bridge.clock import Zone, iso
 from bridge.paper.tape import Conversion
 from bridge.symbol import SwapMode, Symbol
-from models.features import WINDOW
+from models.state.features import WINDOW
 from models.store import ModelInfo
 from service.config.schema import Config
 from service.research.dataset import Dataset

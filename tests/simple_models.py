@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from onnx import helper, parser
 
-from models.features import FEATURE_NAMES, SCHEMA
+from models.state.features import FEATURE_NAMES, SCHEMA
 from models.store import ModelStore
 from service.roster import Roster
 from tests.markets import SCRIPTED

@@ -10,9 +10,9 @@ from typer.main import get_command
 
 from bridge.bars import DAY
 from service.cli import app
+from service.config.events import Calendar
 from service.config.loading import keys
 from service.config.schema import Config
-from service.risk.events import Calendar
 from tests.markets import random_walk, write_csv
 from tests.service.cli.command import mt5pilot
 

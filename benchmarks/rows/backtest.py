@@ -21,7 +21,7 @@ from nautilus_trader.test_kit.providers import TestInstrumentProvider
 from nautilus_trader.trading.strategy import Strategy
 
 from benchmarks.workload import least_seconds, market, print_row, trained_model
-from models.features import WINDOW
+from models.state.features import WINDOW
 from models.store import ModelStore
 from service.pricing import atr_of
 from service.research.backtest import backtest

@@ -10,7 +10,7 @@ from stable_baselines3 import DDPG
 
 from benchmarks.workload import least_seconds, market, print_row, trained_model
 from models.action import side
-from models.features import WINDOW, states
+from models.state.features import WINDOW, states
 from models.store import ModelStore
 
 DECISIONS = 2_000

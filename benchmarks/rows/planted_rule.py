@@ -12,9 +12,9 @@ import numpy as np
 from benchmarks.baselines import ONE_OF_EACH_KIND, ROUND_STEPS, learning_curve
 from benchmarks.known_answers import LATER_BARS, TRAINING_BARS, follow, trained
 from benchmarks.workload import print_row
-from models.known_answers import generate
 from models.recipe import Recipe
 from models.store import ModelStore
+from tests.known_answers import generate
 
 CHECKPOINTS, ROUNDS = 50, 5
 AS_GOOD = 0.01  # of capture: a peer is not charged for creeping up by less

@@ -11,12 +11,12 @@ from stable_baselines3 import DDPG
 
 from benchmarks.baselines import Market
 from benchmarks.workload import least_seconds, print_row
-from models.features import COST
-from models.known_answers import generate
 from models.learners.actor_critic import ActorCritic
 from models.learners.replay import Replay
 from models.recipe import Recipe
 from models.reward import transitions
+from models.state.features import COST
+from tests.known_answers import generate
 
 UNITS, BATCH, RATE, UPDATES = 64, 64, 1e-3, 200
 

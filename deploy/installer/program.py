@@ -26,7 +26,7 @@ class Version(NamedTuple):
         return False
 
     def usual_home(self) -> Path:
-        code = "import json, service.home as h; print(json.dumps(str(h.Home.find().root)))"
+        code = "import json, service.home.folder as h; print(json.dumps(str(h.Home.find().root)))"
         return Path(json.loads(self._python("-c", code, stdout=subprocess.PIPE, check=True).stdout))
 
     def succeeds(self, home: Path, *command: str) -> bool:

@@ -8,12 +8,12 @@ The network gives V(s, k), the worth of having got to position k. What getting t
 from torch import Tensor
 
 from models.action import BAND
-from models.features import COST
 from models.learners.agents import POSITIONS, Agents
 from models.learners.graph import Graph
 from models.learners.networks import Networks
 from models.learners.replay import Batch
 from models.recipe import Recipe
+from models.state.features import COST
 
 _DISTANCES = (POSITIONS[:, None] - POSITIONS).abs()  # (held, chosen)
 _FULL_LEAD = 0.04  # in deviations of one bar: a position this far ahead is taken at full strength

@@ -7,8 +7,8 @@ import onnx
 from onnx import helper, numpy_helper
 from torch import Tensor
 
-from models.features import FEATURE_NAMES, SCHEMA
 from models.policy import INPUT, OUTPUTS
+from models.state.features import FEATURE_NAMES, SCHEMA
 
 FLOAT, DOUBLE, INTEGER = onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE, onnx.TensorProto.INT64
 _OPSET, _IR_VERSION = 18, 8

@@ -15,9 +15,9 @@ from service.alerts.heartbeat import Heartbeat
 from service.alerts.outbox import Alert, Outbox
 from service.alerts.summary import DailySummary
 from service.config.schema import Config
-from service.home import Home
+from service.home.folder import Home
+from service.home.secrets import Secret
 from service.journal.memory import Event, Journal
-from service.operations.secrets import Secret
 
 log = logging.getLogger(__name__)
 

@@ -9,8 +9,8 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 from bridge.lifetime import start_python
-from service.home import Home
-from service.operations.secrets import Secret
+from service.home.folder import Home
+from service.home.secrets import Secret
 
 log = logging.getLogger(__name__)
 CHANNELS = ("telegram", "email", "webhook")

@@ -6,8 +6,8 @@ from typing import Any
 
 from bridge.bars import DAY
 from bridge.clock import iso
-from service.daemon.identity import magic_of
-from service.home import Home
+from service.home.folder import Home
+from service.home.identity import magic_of
 from service.journal.database import open_journal
 
 FORMAT = 1

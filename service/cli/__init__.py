@@ -6,19 +6,9 @@ import typer
 
 from bridge.errors import BrokerError, FailedError, InputError
 from models.errors import ModelError
-from service.cli import (
-    background,
-    control,
-    data,
-    demo,
-    modelling,
-    reproduce,
-    research,
-    setup,
-    trade,
-    watch,
-)
+from service.cli import background, control, setup, trade, watch
 from service.cli.common import choose_home
+from service.cli.research import data, demo, evidence, modelling, reproduce
 
 app = typer.Typer(
     help="A MetaTrader 5 trading daemon with an agent that learns online.",
@@ -28,7 +18,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.callback()(choose_home)
-_IN_HELP = demo, setup, trade, background, watch, control, data, modelling, research, reproduce
+_IN_HELP = demo, setup, trade, background, watch, control, data, modelling, evidence, reproduce
 for module in _IN_HELP:
     app.add_typer(module.commands)
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from service.home import Home
+from service.home.folder import Home
 
 AsJson = Annotated[bool, typer.Option("--json", help="Write only JSON to stdout.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**31 - 1, help="One seed gives one result.")]

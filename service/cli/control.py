@@ -6,7 +6,7 @@ import typer
 
 from bridge.errors import InputError
 from service.cli.common import home_of
-from service.home import Home
+from service.home.folder import Home
 
 commands = typer.Typer()
 
@@ -46,7 +46,7 @@ def release(context: typer.Context, login: int) -> None:
     from contextlib import closing
 
     from service.daemon import accounts
-    from service.daemon.lock import holding
+    from service.home.lock import holding
     from service.journal.database import open_journal
 
     home = home_of(context)

@@ -10,10 +10,10 @@ import typer
 
 from bridge.errors import InputError
 from service.cli.common import AsJson, home_of, say, show
-from service.home import Home
+from service.home.folder import Home
 
 if TYPE_CHECKING:
-    from service.operations.secrets import Secret
+    from service.home.secrets import Secret
     from service.setup.installs import Install
 
 commands = typer.Typer()
@@ -170,7 +170,7 @@ def alert(context: typer.Context, as_json: AsJson = False) -> None:
 
 def _secret(home: Home, name: SecretName) -> "Secret":
     from service.config.loading import load_config
-    from service.operations.secrets import Secret
+    from service.home.secrets import Secret
 
     if name is not SecretName.PASSWORD:
         return Secret.of_home(home, name.value)

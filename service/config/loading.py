@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from bridge.errors import InputError
 from service.config.schema import Config
-from service.home import Home
+from service.home.folder import Home
 
 _MOST_BYTES = 1_000_000
 Model = TypeVar("Model", bound=BaseModel)

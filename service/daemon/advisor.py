@@ -11,11 +11,11 @@ from bridge.clock import Zone
 from bridge.costs import unit_value
 from bridge.files.false_bars import without_leaks
 from models.errors import ModelError
-from models.features import WINDOW, states
 from models.gate import Standing
 from models.history import History
 from models.policy import Policy
 from models.reward import realised
+from models.state.features import WINDOW, states
 from models.store import ModelStore
 from service.config.schema import Config, Market
 from service.engine.advice import Advice, NoAdviceError

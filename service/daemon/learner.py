@@ -16,7 +16,7 @@ from models.store import ModelStore
 from models.training import train
 from service.config.loading import load_config
 from service.config.schema import Config, Market
-from service.home import Home
+from service.home.folder import Home
 from service.journal.database import open_journal
 from service.journal.replay import Replay
 from service.recipes import recipe_for

@@ -10,7 +10,7 @@ from models.errors import ModelError
 from models.store import ModelStore
 from service.config.schema import Learning
 from service.daemon.advisor import Stream
-from service.home import Home
+from service.home.folder import Home
 from service.journal.memory import Journal
 from service.roster import Roster
 

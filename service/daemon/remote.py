@@ -8,10 +8,10 @@ from typing import Any
 
 from bridge.errors import BrokerError, InputError
 from service.config.loading import load_config, load_trading_config
-from service.daemon import requests
-from service.daemon.lock import BusyError, is_held
-from service.home import Home
-from service.operations.status_file import read_status
+from service.home import requests
+from service.home.folder import Home
+from service.home.lock import BusyError, is_held
+from service.home.status_file import read_status
 
 _POLL_SECONDS = 0.1
 _TAKEN_WITHIN_SECONDS = 10

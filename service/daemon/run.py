@@ -17,11 +17,11 @@ from bridge.errors import BrokerError
 from service.alerts.announcer import Announcer
 from service.alerts.delivery import send_alert
 from service.config.schema import Config
-from service.daemon import requests
-from service.daemon.lock import holding
-from service.daemon.terminal import terminal_for
+from service.config.terminal import terminal_for
 from service.daemon.trader import Trader
-from service.home import Home
+from service.home import requests
+from service.home.folder import Home
+from service.home.lock import holding
 from service.journal.durable import DurableJournal
 from service.operations.backups.archive import DailyBackup
 from service.operations.desktop import NO_DESKTOP, NO_DESKTOP_CURE, lacks_desktop

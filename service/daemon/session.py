@@ -14,16 +14,17 @@ from bridge.paper.ledger import DurableLedger
 from bridge.paper.live import LivePaperBroker
 from bridge.terminal.broker import TerminalBroker
 from models.store import ModelStore
+from service.config.calendar import WatchedCalendar
 from service.config.schema import Config
-from service.daemon import accounts, requests
+from service.daemon import accounts
 from service.daemon.advisor import LiveAdvisor, NoAdvisor, Stream
-from service.daemon.calendar import WatchedCalendar
-from service.daemon.identity import began_as_copy, magic_of
 from service.daemon.lessons import Lessons
 from service.engine.advice import Advisor
 from service.engine.controls import Controls
 from service.engine.cycle import Engine
-from service.home import Home
+from service.home import requests
+from service.home.folder import Home
+from service.home.identity import began_as_copy, magic_of
 from service.journal.database import is_passing, open_journal, storage_error
 from service.journal.durable import DurableJournal, UnusableJournal
 from service.journal.memory import Event, Journal, StorageError

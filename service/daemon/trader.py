@@ -12,9 +12,9 @@ from service.config.schema import Config
 from service.daemon.facts import describe
 from service.daemon.session import Session
 from service.engine.advice import Advisor
-from service.home import Home
+from service.home.folder import Home
+from service.home.status_file import StatusFile
 from service.journal.memory import Event, Journal
-from service.operations.status_file import StatusFile
 
 log = logging.getLogger(__name__)
 _LEVELS = {"fault": logging.WARNING, "halt": logging.WARNING}

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from bridge.clock import Zone
 from bridge.errors import FailedError, InputError
 from models.gate import ODDS
-from service.home import Home
+from service.home.folder import Home
 from service.journal.memory import Event
 from service.operations import status_text
 from service.operations.status import Facts, status

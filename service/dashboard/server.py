@@ -8,7 +8,7 @@ from flask import Flask, Response
 
 from bridge.errors import FailedError, InputError
 from service.dashboard.page import Dashboard
-from service.home import Home
+from service.home.folder import Home
 
 _LOOPBACK = "127.0.0.1"
 

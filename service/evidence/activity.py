@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from models.features import WINDOW
+from models.state.features import WINDOW
 from service.research.run import RoundTrip, Run
 
 _BASIS_POINTS = 10_000

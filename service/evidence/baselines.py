@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from models.features import WINDOW, pattern_rule, volatility
 from models.history import History
 from models.reward import realised
+from models.state.features import WINDOW, pattern_rule, volatility
 from service.evidence.curve import Curve
 
 BASELINE_NAMES = {"flat": "Flat", "buy_and_hold": "Buy and hold", "pattern_rule": "Pattern rule"}

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from models.features import WINDOW
+from models.state.features import WINDOW
 from service.research.run import Run
 
 _ROWS_AT_ONCE = 50_000

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bridge.clock import iso
-from models.features import WINDOW
+from models.state.features import WINDOW
 from service.evidence import wording
 from service.evidence.activity import activity
 from service.evidence.baselines import baselines

@@ -18,9 +18,9 @@ from numpy.typing import NDArray
 from bridge.bars import DAY
 from bridge.database import open_database
 from bridge.errors import FailedError
-from models.features import WINDOW
+from models.state.features import WINDOW
 from models.store import ModelInfo
-from service.home import Home
+from service.home.folder import Home
 from service.research.dataset import Dataset
 
 _MIGRATIONS = [

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from models.features import WINDOW
+from models.state.features import WINDOW
 from models.statistics.sharpe import Returns, deflated_sharpe
 from service.evidence.curve import Curve, by_day
 

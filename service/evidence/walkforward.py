@@ -8,9 +8,9 @@ from itertools import product
 import numpy as np
 
 from bridge.clock import iso
-from models.features import WINDOW
 from models.history import History
 from models.recipe import Recipe
+from models.state.features import WINDOW
 from models.store import ModelInfo, ModelStore
 from service.evidence.folds import Fold
 from service.journal.memory import Event

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from concurrent_log_handler import ConcurrentRotatingFileHandler
 
-from service.home import Home
+from service.home.folder import Home
 
 MOST_BYTES = 5_000_000
 ARCHIVES = 5

@@ -5,7 +5,7 @@ from contextlib import closing
 from typing import Any
 
 from bridge.errors import InputError
-from service.home import Home
+from service.home.folder import Home
 from service.journal.database import open_journal
 from service.journal.durable import stored_books
 from service.journal.memory import StorageError

@@ -8,11 +8,11 @@ from typing import Any
 from models.errors import ModelError
 from models.gate import Standing
 from models.store import ModelStore
-from service.daemon import requests
-from service.daemon.lock import is_held
-from service.home import Home
+from service.home import requests
+from service.home.folder import Home
+from service.home.lock import is_held
+from service.home.status_file import config_digest, read_status
 from service.operations.background import state as background
-from service.operations.status_file import config_digest, read_status
 from service.roster import Roster
 
 Facts = dict[str, Any]

@@ -11,8 +11,8 @@ import numpy as np
 from bridge.bars import DAY, MINUTE
 from bridge.broker import Deal, DealKind
 from bridge.errors import InputError
-from models.features import WINDOW
-from service.home import Home
+from models.state.features import WINDOW
+from service.home.folder import Home
 from service.journal.books import LOT_NOISE
 from service.journal.reading import AccountReader, Mark, accounts, reading
 from service.report.record import OpenTrade, Record, Series, Tracing

@@ -7,12 +7,12 @@ import numpy as np
 
 from bridge.bars import TIMEFRAMES
 from bridge.clock import iso
-from models.features import WINDOW
+from models.state.features import WINDOW
 from service.evidence.baselines import BASELINE_NAMES, baselines
 from service.evidence.curve import Curve
 from service.evidence.verdict import MIN_DAYS, Finding, examine
 from service.evidence.wording import counted, finding_sentence
-from service.home import Home
+from service.home.folder import Home
 from service.operations.status import status
 from service.operations.status_text import banner
 from service.report.account import AccountName, AccountRecord

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from models import indicators
-from models.features import WINDOW
-from models.patterns import FAST_PERIOD, SLOW_PERIOD, STOCHASTIC_PERIOD
+from models.state import indicators
+from models.state.features import WINDOW
+from models.state.patterns import FAST_PERIOD, SLOW_PERIOD, STOCHASTIC_PERIOD
 from service.report.record import Record, Series, Tracing
 
 _EQUITY_STRETCHES = 5_000

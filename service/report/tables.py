@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from models import indicators
-from models.features import WINDOW
-from models.patterns import FAST_PERIOD, SLOW_PERIOD, STOCHASTIC_PERIOD
+from models.state import indicators
+from models.state.features import WINDOW
+from models.state.patterns import FAST_PERIOD, SLOW_PERIOD, STOCHASTIC_PERIOD
 from service.journal.memory import Event
 from service.report.record import Record, Tracing
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from bridge.clock import iso, seconds
 from bridge.errors import InputError
-from models.features import WINDOW
 from models.recipe import Recipe
+from models.state.features import WINDOW
 from models.statistics.sharpe import expected_best
 from models.store import ModelInfo, ModelStore
 from models.training import train

@@ -4,9 +4,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from models.features import WINDOW, states
-from models.learners.article import THRESHOLD, ArticleLearner
+from models.learners.article.learner import THRESHOLD, ArticleLearner
 from models.recipe import PATTERN_COUNT, Recipe
+from models.state.features import WINDOW, states
 from models.training import restore
 from service.reproduce import wording
 from service.reproduce.experiment import Bench, Experiment, Facts

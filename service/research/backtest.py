@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from shutil import copy
 
-from models.features import WINDOW
 from models.gate import ODDS, Standing
 from models.history import History
 from models.policy import Policy
+from models.state.features import WINDOW
 from models.store import ModelInfo, ModelStore
 from service.journal.memory import Event
 from service.research.dataset import Dataset

@@ -10,11 +10,11 @@ from bridge.clock import Zone, iso
 from bridge.errors import InputError
 from bridge.paper.tape import Conversion
 from bridge.symbol import Symbol
-from models.features import WINDOW
 from models.history import History
+from models.state.features import WINDOW
+from service.config.events import Calendar
 from service.config.schema import Config, Market
 from service.pricing import feed_name, priced
-from service.risk.events import Calendar
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from tempfile import TemporaryDirectory
 from bridge.bars import DAY, HOUR, TIMEFRAMES
 from bridge.clock import iso, seconds
 from bridge.errors import InputError
-from models.features import WINDOW
 from models.recipe import MIN_BARS, Recipe
+from models.state.features import WINDOW
 from models.store import ModelStore
 from service.config.schema import Config
 from service.journal.memory import Event

@@ -61,7 +61,7 @@ def from_terminal(config: Config, market: Market, end: int | None) -> Dataset:
 def terminal_history(config: Config, market: Market, start: int, end: int | None) -> Dataset:
     """The bars as the terminal has them, which may not be fit to learn from."""
     from bridge.terminal.broker import patiently
-    from service.daemon.terminal import terminal_for
+    from service.config.terminal import terminal_for
 
     name, notes = market.traded_symbol, []
     with terminal_for(config) as terminal:

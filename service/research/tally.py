@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from bridge.broker import Deal, DealKind
 from bridge.paper.tape import Tape
 from models.action import sides
-from models.features import WINDOW
+from models.state.features import WINDOW
 from models.store import ModelInfo
 from service.engine.advice import exposure
 from service.research.dataset import Dataset

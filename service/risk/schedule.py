@@ -8,8 +8,8 @@ from typing import NamedTuple
 from bridge.bars import DAY, HOUR, MINUTE
 from bridge.clock import NEW_YORK, Zone, weekday
 from bridge.rollover import rollover_ends
+from service.config.events import Calendar
 from service.config.schema import Hours
-from service.risk.events import Calendar
 
 _FRIDAY_CLOSE = 4 * DAY + 17 * HOUR  # into the New York week
 _WEEKEND = 2 * DAY

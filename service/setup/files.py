@@ -7,7 +7,7 @@ from pathlib import Path
 from string import Template
 
 from bridge.clock import USUAL_SERVER_ZONE
-from service.home import Home
+from service.home.folder import Home
 from service.setup.survey import Survey
 
 _USUAL_PATH = r"C:\Program Files\MetaTrader 5\terminal64.exe"

@@ -7,7 +7,7 @@ from typing import Any
 from bridge.errors import BrokerError, InputError
 from bridge.terminal.broker import open_terminal
 from bridge.terminal.settings import TerminalSettings
-from service.home import Home
+from service.home.folder import Home
 from service.setup.files import write_files
 from service.setup.installs import PROGRAM, Install, find_installs
 from service.setup.survey import USUAL_SYMBOL, Survey, survey

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from models.features import WINDOW
-from models.known_answers import generate
 from models.recipe import Recipe
 from models.reward import positions
+from models.state.features import WINDOW
 from models.training import train
+from tests.known_answers import generate
 
 
 def noise(bars, seed=0):

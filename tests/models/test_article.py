@@ -3,9 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from models import features
-from models.known_answers import generate, mean, over
+from models.state import features
 from service.research.demo import demo_data, split
+from tests.known_answers import generate, mean, over
 from tests.models.histories import followed, noise, trained, upside_down
 from tests.shared_data import shared
 

@@ -4,19 +4,19 @@ import numpy as np
 import pytest
 import torch
 
-from models import features
 from models.action import sides
 from models.gate import Standing
-from models.known_answers import CLOSE, JUDGING_RULES, generate, mean, over
-from models.learners.article_dqn import ArticleDqnLearner, trend_states
+from models.learners.article.dqn import ArticleDqnLearner, trend_states
 from models.learners.dqn import DeepQ, greedy, q_values
 from models.learners.replay import Replay
 from models.online import learn
 from models.recipe import Recipe
 from models.reward import positions, transitions
+from models.state import features
 from models.store import ModelStore
 from models.training import new_learner, restore, seeded, train
 from service.research.backtest import backtest
+from tests.known_answers import CLOSE, JUDGING_RULES, generate, mean, over
 from tests.markets import bars_of, dataset
 
 TRAINING, LATER = 12_000, 2_000

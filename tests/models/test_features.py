@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from models import features, indicators, patterns
-from models.features import FEATURE_NAMES, PATTERN_CODES, WINDOW, states
+from models.state import features, indicators, patterns
+from models.state.features import FEATURE_NAMES, PATTERN_CODES, WINDOW, states
 from tests.models.histories import noise, upside_down
 
 HISTORY = noise(5_000)

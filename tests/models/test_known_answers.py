@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.drawn_rules import drawn
 from benchmarks.known_answers import follow_learning
-from models.known_answers import JUDGING_RULES, generate
+from tests.known_answers import JUDGING_RULES, generate
 from tests.models.histories import followed, noise, trained
 
 TRAINING, LATER = 18_000, 3_000

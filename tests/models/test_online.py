@@ -3,12 +3,12 @@ from dataclasses import replace
 import pytest
 
 from models.errors import ModelError
-from models.features import WINDOW
 from models.gate import Standing
-from models.known_answers import JUDGING_RULES, generate
 from models.learners.networks import Networks
 from models.online import learn
 from models.reward import realised
+from models.state.features import WINDOW
+from tests.known_answers import JUDGING_RULES, generate
 from tests.models.histories import followed, trained
 
 HISTORY = generate(JUDGING_RULES["trend: close over SMA 43"], 6_000, 202).history

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from models.action import side, sides, strength
-from models.features import WINDOW, volatility
-from models.known_answers import generate
 from models.reward import positions, realised, transitions
+from models.state.features import WINDOW, volatility
+from tests.known_answers import generate
 from tests.models.histories import noise
 
 

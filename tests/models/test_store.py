@@ -7,7 +7,7 @@ from onnx import helper, parser
 
 from models import store as store_module
 from models.errors import ModelError
-from models.features import FEATURE_NAMES, SCHEMA
+from models.state.features import FEATURE_NAMES, SCHEMA
 from models.store import ModelStore
 from tests.markets import SCRIPTED
 

@@ -8,13 +8,14 @@ import onnx
 import pytest
 import torch
 
-from models import features, training
+from models import training
 from models.errors import ModelError
-from models.known_answers import JUDGING_RULES, generate
 from models.recipe import MIN_BARS, Recipe
 from models.reward import transitions
+from models.state import features
 from models.store import ModelStore
 from models.training import fine_tune, new_learner, restore, seeded, train
+from tests.known_answers import JUDGING_RULES, generate
 from tests.models.histories import noise, trained
 
 HISTORY = generate(

@@ -14,11 +14,11 @@ from contextlib import closing
 import pytest
 
 from service.config.schema import Config
-from service.daemon import requests
-from service.daemon.identity import magic_of
 from service.daemon.trader import Trader
 from service.engine.advice import Advice
-from service.home import Home
+from service.home import requests
+from service.home.folder import Home
+from service.home.identity import magic_of
 from tests.standin.direct import broker_on
 from tests.standin.terminal import LOGIN, SERVER, Terminal
 

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from deploy.environment import SOURCE
-from service.home import Home
+from service.home.folder import Home
 from service.operations.background import autostart, switch
 from service.operations.background.state import read_record
 from tests.service.background.daemon import (

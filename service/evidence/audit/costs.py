@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from bridge.paper.tape import Tape
-from models.features import WINDOW
+from models.state.features import WINDOW
 from service.evidence.audit.journalled import Journalled
 
 

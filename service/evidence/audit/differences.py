@@ -11,7 +11,7 @@ from bridge.broker import DealReason
 from bridge.clock import iso
 from models.action import side
 from models.errors import ModelError
-from models.features import WINDOW, states
+from models.state.features import WINDOW, states
 from models.store import ModelStore
 from service.evidence.audit.journalled import Decided, Journalled
 from service.journal.memory import Journal

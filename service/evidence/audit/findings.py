@@ -8,16 +8,16 @@ from typing import Any
 
 from bridge.clock import iso
 from bridge.errors import InputError
-from models.features import WINDOW
+from models.state.features import WINDOW
 from models.store import ModelStore
+from service.config.calendar import load_calendar
 from service.config.loading import load_config
 from service.config.schema import Config
-from service.daemon.calendar import load_calendar
 from service.evidence.audit.costs import actual_costs
 from service.evidence.audit.differences import Replayed
 from service.evidence.audit.journalled import NotCheckableError, Traded, read_market, traded_markets
 from service.evidence.wording import counted
-from service.home import Home
+from service.home.folder import Home
 from service.journal.reading import reading
 
 Facts = dict[str, Any]

@@ -12,8 +12,8 @@ from bridge.clock import Zone
 from bridge.paper.tape import Conversion
 from bridge.rollover import in_rollover
 from bridge.symbol import Symbol
-from models.features import WINDOW
 from models.history import History
+from models.state.features import WINDOW
 from service.config.schema import Config, Market
 from service.journal.replay import Replay
 from service.pricing import feed_name

@@ -9,8 +9,8 @@ from sqlalchemy import URL
 
 from bridge.clock import iso
 from bridge.errors import InputError
-from models.features import SCHEMA
 from models.recipe import Recipe
+from models.state.features import SCHEMA
 from models.statistics.overfitting import overfitting_probability
 from models.store import ModelStore
 from service.evidence.folds import Fold, Windows
@@ -19,7 +19,7 @@ from service.evidence.trials import Trial, count_trials, fingerprint
 from service.evidence.tune.search import finished, search, space_of
 from service.evidence.tune.storage import open_study, shown
 from service.evidence.walkforward import rows_of, train_model
-from service.home import Home
+from service.home.folder import Home
 from service.research.backtest import backtest
 from service.research.dataset import Dataset
 

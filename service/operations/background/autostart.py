@@ -12,7 +12,7 @@ from pathlib import Path
 from xml.sax.saxutils import escape
 
 from bridge.errors import FailedError, InputError
-from service.home import Home
+from service.home.folder import Home
 from service.operations.background.commands import arguments, windowless_python
 
 # Windows' defaults would end the task after 72 hours or on battery, and run it at low priority

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from bridge.lifetime import start_python
-from service.home import Home
+from service.home.folder import Home
 
 
 def arguments(home: Home, command: str) -> list[str]:

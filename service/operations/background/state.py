@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
-from service.home import Home
+from service.home.folder import Home
 
 FORMAT = 1
 

@@ -16,9 +16,9 @@ from bridge.terminal.settings import TerminalSettings
 from service.alerts.delivery import PATIENT_SECONDS, send_alert
 from service.config.loading import load_config
 from service.config.schema import Config
-from service.daemon import requests
-from service.daemon.lock import is_held
-from service.home import Home
+from service.home import requests
+from service.home.folder import Home
+from service.home.lock import is_held
 from service.operations.background.commands import Child
 from service.operations.background.state import (
     Record,

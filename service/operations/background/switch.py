@@ -9,13 +9,13 @@ import psutil
 
 from bridge.errors import FailedError
 from service.alerts.delivery import PATIENT_SECONDS
-from service.daemon import requests
-from service.daemon.lock import is_held
-from service.home import Home
+from service.home import requests
+from service.home.folder import Home
+from service.home.lock import is_held
+from service.home.status_file import read_status
 from service.operations.background import state
 from service.operations.background.commands import start_detached
 from service.operations.background.supervisor import Patience, ask_trader_to_stop, settings
-from service.operations.status_file import read_status
 
 _POLL_SECONDS = 0.05
 _SLOW_SECONDS = 8

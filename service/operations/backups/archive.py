@@ -17,7 +17,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from bridge.errors import FailedError, InputError
-from service.home import Home
+from service.home.folder import Home
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 from bridge.errors import InputError
-from service.home import Home
+from service.home.folder import Home
 from service.journal.database import storage_error
 from service.operations.backups import archive
 

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from bridge.errors import BrokerError, FailedError, InputError
 from service.config.loading import load_trading_config
-from service.daemon import requests
-from service.daemon.lock import BusyError, holding
+from service.config.terminal import terminal_for
 from service.daemon.session import Session
-from service.daemon.terminal import terminal_for
-from service.home import Home
+from service.home import requests
+from service.home.folder import Home
+from service.home.lock import BusyError, holding
 from service.journal.database import open_journal
 from service.journal.durable import DurableJournal
 from service.operations.background.state import is_supervised

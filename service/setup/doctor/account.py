@@ -13,9 +13,9 @@ from bridge.errors import BrokerError, InputError
 from bridge.terminal.broker import TerminalBroker
 from service.config.schema import Config
 from service.daemon import accounts
-from service.daemon.identity import magic_of
 from service.engine.ticks import MOST_DRIFT_SECONDS
-from service.home import Home
+from service.home.folder import Home
+from service.home.identity import magic_of
 from service.journal.books import Books
 from service.journal.database import open_journal, storage_error
 from service.journal.durable import stored_books

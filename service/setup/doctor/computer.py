@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from bridge.bars import DAY
 from bridge.errors import InputError
 from service.alerts.delivery import channels
+from service.config.calendar import load_calendar
 from service.config.schema import Config
-from service.daemon.calendar import load_calendar
-from service.home import Home
+from service.home.folder import Home
+from service.home.secrets import Secret
 from service.operations.background.autostart import is_registered
 from service.operations.desktop import NO_DESKTOP, NO_DESKTOP_CURE, lacks_desktop
-from service.operations.secrets import Secret
 from service.setup.doctor.check import Check, failed, failed_by, ok, warning
 
 _MB = 1_000_000

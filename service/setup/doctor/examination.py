@@ -7,8 +7,8 @@ from bridge.errors import BrokerError, InputError
 from bridge.terminal.broker import TerminalBroker
 from service.config.loading import load_trading_config
 from service.config.schema import Config
-from service.daemon.terminal import terminal_for
-from service.home import Home
+from service.config.terminal import terminal_for
+from service.home.folder import Home
 from service.setup.doctor import account as accounts
 from service.setup.doctor import computer
 from service.setup.doctor.check import Check, failed, failed_by, ok

@@ -14,7 +14,7 @@ from models.errors import ModelError
 from models.recipe import MIN_BARS
 from models.store import ModelStore
 from service.config.schema import Config, Market
-from service.home import Home
+from service.home.folder import Home
 from service.journal.books import Decision
 from service.journal.memory import Journal
 from service.pricing import atr_of, feed_name

@@ -17,9 +17,9 @@ from bridge.terminal.broker import TerminalBroker
 from bridge.terminal.connection import value_of
 from service.config.loading import load_trading_config
 from service.config.schema import Config
-from service.daemon.lock import BusyError, holding
-from service.daemon.terminal import terminal_for
-from service.home import Home
+from service.config.terminal import terminal_for
+from service.home.folder import Home
+from service.home.lock import BusyError, holding
 from service.journal.books import LOT_NOISE
 from service.setup.doctor import habits
 from service.setup.doctor.check import Check, failed, ok, warning

@@ -6,7 +6,7 @@ import inspect
 import pytest
 
 from bridge.terminal import child
-from service.daemon.terminal import terminal_for
+from service.config.terminal import terminal_for
 from service.daemon.trader import Trader
 from tests.service.rig import FLAT, LONG, SHORT
 from tests.standin import faults

@@ -4,7 +4,7 @@ import logging
 
 import pytest
 
-from service.daemon.lock import holding
+from service.home.lock import holding
 from service.operations.status import status
 from service.setup.doctor.examination import examine
 from tests.service.rig import FLAT, LONG

@@ -12,10 +12,10 @@ import psutil
 
 from bridge.bars import HOUR
 from bridge.clock import iso
-from models.known_answers import TUNING_RULES, generate
-from service.daemon import requests
-from service.home import Home
-from service.operations.status_file import read_status
+from service.home import requests
+from service.home.folder import Home
+from service.home.status_file import read_status
+from tests.known_answers import TUNING_RULES, generate
 from tests.markets import bars_of
 from tests.proof.kills.checks import changes, check_books, check_learning, check_orders, rows
 from tests.service.cli.command import command_line

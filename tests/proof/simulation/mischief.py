@@ -1,6 +1,6 @@
 """What the user, other robots, the broker and the machine do while the trader works."""
 
-from service.daemon import requests
+from service.home import requests
 from tests.standin import faults
 from tests.standin.terminal import LOGIN
 

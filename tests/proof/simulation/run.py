@@ -9,9 +9,9 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from service.config.schema import Config
-from service.daemon import requests
 from service.engine.advice import Advice
-from service.home import Home
+from service.home import requests
+from service.home.folder import Home
 from tests.proof.simulation.auditor import DAY, Auditor, require
 from tests.proof.simulation.machine import Machine
 from tests.proof.simulation.mischief import Mischief

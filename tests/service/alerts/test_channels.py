@@ -11,7 +11,7 @@ from service.alerts import courier
 from service.alerts.addresses import ask_address, check_address
 from service.alerts.delivery import deliver, send_alert
 from service.alerts.heartbeat import ping
-from service.home import Home
+from service.home.folder import Home
 from tests.service.alerts.endpoints import TOKEN, Web, serving
 
 BROKER_TEXT = 'Refusé <b>now</b> & <a href="x">*pay*</a> \\n {app_id} (10006)'

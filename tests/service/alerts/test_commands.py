@@ -7,10 +7,10 @@ import sys
 import pytest
 
 from service.config.loading import load_config
-from service.daemon import requests
-from service.daemon.terminal import terminal_for
-from service.home import Home
-from service.operations.secrets import Secret
+from service.config.terminal import terminal_for
+from service.home import requests
+from service.home.folder import Home
+from service.home.secrets import Secret
 from tests.service.alerts.endpoints import TOKEN
 from tests.service.cli.command import command_line, facts, mt5pilot
 from tests.standin.terminal import LOGIN, PASSWORD, SERVER

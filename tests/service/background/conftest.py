@@ -1,6 +1,6 @@
 import pytest
 
-from service.home import Home
+from service.home.folder import Home
 from service.operations.background import switch
 from tests.service.alerts.conftest import no_proxy, web  # noqa: F401
 from tests.service.background.daemon import terminal  # noqa: F401

@@ -5,8 +5,8 @@ import socket
 import psutil
 import pytest
 
+from service.home.status_file import read_status
 from service.operations.background.state import read_record
-from service.operations.status_file import read_status
 from tests.markets import random_walk
 from tests.service.daemon.process import configure
 from tests.simple_models import store_model

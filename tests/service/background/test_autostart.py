@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 
 from bridge.errors import InputError
-from service.home import Home
+from service.home.folder import Home
 from service.operations.background import autostart
 
 NAMESPACE = {"": "http://schemas.microsoft.com/windows/2004/02/mit/task"}

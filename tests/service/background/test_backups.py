@@ -9,8 +9,8 @@ from contextlib import closing
 import pytest
 
 from bridge.errors import FailedError, InputError
-from service.daemon.lock import BusyError, holding
-from service.home import Home
+from service.home.folder import Home
+from service.home.lock import BusyError, holding
 from service.operations.backups import archive
 from service.operations.backups.archive import DailyBackup, back_up, backups
 from service.operations.backups.paper import reset_paper

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from bridge.errors import FailedError
-from service.daemon.lock import holding, is_held
+from service.home.lock import holding, is_held
 from service.operations.background import state, switch
 from service.operations.backups.archive import backups
 from service.operations.status import status

@@ -1,6 +1,6 @@
 import pytest
 
-from service.home import Home
+from service.home.folder import Home
 from tests.markets import random_walk, write_csv
 from tests.service.cli.command import facts, mt5pilot
 from tests.simple_models import store_model

@@ -2,7 +2,7 @@ import pytest
 
 from bridge.errors import InputError
 from service.config.loading import load_config, load_trading_config
-from service.home import Home
+from service.home.folder import Home
 
 SHORT_FILE = """
 [terminal]

@@ -5,8 +5,8 @@ import subprocess
 from contextlib import contextmanager
 
 from bridge.clock import iso
-from service.daemon import requests
-from service.operations.status_file import read_status
+from service.home import requests
+from service.home.status_file import read_status
 from tests.service.cli.command import command_line
 from tests.standin.loopback import serve
 from tests.standin.terminal import LOGIN, SERVER

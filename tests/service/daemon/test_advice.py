@@ -8,7 +8,7 @@ import pytest
 
 from bridge.bars import DAY, HOUR
 from bridge.clock import Zone
-from models.features import FEATURE_NAMES
+from models.state.features import FEATURE_NAMES
 from service.daemon.run import BarClose
 from tests.markets import random_walk
 from tests.service.cli.command import mt5pilot

@@ -12,7 +12,7 @@ import pytest
 from bridge.clock import iso
 from bridge.files.reader import read_bars
 from models.store import ModelStore
-from service.home import Home
+from service.home.folder import Home
 from service.roster import Roster
 from tests.markets import random_walk, write_csv
 from tests.service.cli.command import mt5pilot

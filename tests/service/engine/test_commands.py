@@ -4,9 +4,10 @@ import subprocess
 
 import pytest
 
-from service.daemon import remote, requests
-from service.daemon.lock import holding
-from service.home import Home
+from service.daemon import remote
+from service.home import requests
+from service.home.folder import Home
+from service.home.lock import holding
 from tests.markets import random_walk
 from tests.service.cli.command import command_line, mt5pilot
 from tests.service.daemon.process import configure, running

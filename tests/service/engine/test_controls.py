@@ -2,7 +2,7 @@
 
 import pytest
 
-from service.daemon import requests
+from service.home import requests
 from tests.service.rig import FLAT, LONG, SHORT
 from tests.standin import faults
 

@@ -5,7 +5,7 @@ from contextlib import closing, suppress
 
 import pytest
 
-from service.operations.status_file import read_status
+from service.home.status_file import read_status
 from tests.markets import random_walk
 from tests.service.cli.command import mt5pilot
 from tests.service.rig import FLAT, LONG, SHORT

@@ -1,8 +1,8 @@
 import pytest
 
-from models.known_answers import TUNING_RULES, generate
 from models.recipe import Recipe
 from models.store import ModelStore
+from tests.known_answers import TUNING_RULES, generate
 from tests.markets import bars_of, dataset, write_csv
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from bridge.clock import iso
 from models.action import side
-from service.home import Home
+from service.home.folder import Home
 from service.roster import Roster
 from tests.markets import random_walk, write_csv
 from tests.service.cli.command import facts, mt5pilot

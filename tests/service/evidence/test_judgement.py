@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from bridge.clock import iso
-from models.features import WINDOW
 from models.gate import Standing
+from models.state.features import WINDOW
 from service.evidence.judgement import judge
 from service.research.backtest import backtest
 from tests.markets import EURUSD, changing_sides, dataset, play, random_walk

@@ -7,7 +7,7 @@ import pytest
 from bridge.bars import HOUR
 from bridge.errors import FailedError, InputError
 from service.evidence.trials import Trial, count_trials
-from service.home import Home
+from service.home.folder import Home
 from tests.markets import EURUSD, SCRIPTED, dataset, random_walk
 
 BARS = random_walk(8000)

@@ -8,7 +8,7 @@ from models.recipe import Recipe
 from models.store import ModelStore
 from service.evidence.tune.storage import local_url, open_study, parse_url, shown
 from service.evidence.tune.tuning import tune
-from service.home import Home
+from service.home.folder import Home
 from service.roster import Roster
 from tests.markets import dataset
 

@@ -10,8 +10,8 @@ import pytest
 
 from bridge.bars import TIMEFRAMES, Bars
 from bridge.errors import FailedError, InputError
-from models.features import WINDOW
 from models.recipe import MAX_BARS, MIN_BARS, Recipe
+from models.state.features import WINDOW
 from service.evidence.folds import Windows
 from service.evidence.judgement import judge
 from service.evidence.walkforward import walk_forward

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from bridge.bars import DAY, HOUR
-from service.home import Home
+from service.home.folder import Home
 from service.journal.database import open_journal
 from service.report.account import NoRecordError, read_account
 from service.report.account_summary import judge_account

@@ -3,9 +3,9 @@ import time
 
 import pytest
 
-from service.daemon.lock import holding
 from service.dashboard.server import create_app
-from service.home import Home
+from service.home.folder import Home
+from service.home.lock import holding
 from tests.service.cli.command import mt5pilot
 from tests.service.rig import LONG
 

@@ -10,8 +10,8 @@ import psutil
 import pytest
 
 from bridge.clock import iso
-from models import indicators
 from models.gate import Standing
+from models.state import indicators
 from service.evidence.judgement import judge
 from service.journal.memory import Event
 from service.report.page import trades_path

@@ -11,9 +11,9 @@ from filelock import FileLock
 from bridge.bars import DAY, HOUR
 from models.gate import Standing
 from models.store import ModelStore
-from service.daemon import requests
-from service.daemon.lock import holding
-from service.home import Home
+from service.home import requests
+from service.home.folder import Home
+from service.home.lock import holding
 from service.operations.background.state import Record, mark_stopped, write_record
 from service.operations.status import status
 from service.operations.status_text import status_text

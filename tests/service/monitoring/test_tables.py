@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from bridge.clock import seconds
-from models import indicators
-from models.features import WINDOW
+from models.state import indicators
+from models.state.features import WINDOW
 from service.journal.memory import Event
 from service.report import tables
 from service.report.page import trades_path

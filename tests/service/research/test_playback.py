@@ -6,9 +6,9 @@ import pytest
 
 from bridge.bars import DAY, HOUR
 from bridge.clock import iso
-from models.features import WINDOW
+from models.state.features import WINDOW
+from service.config.events import Calendar
 from service.evidence.judgement import judge
-from service.risk.events import Calendar
 from tests.markets import EURUSD, changing_sides, dataset, play, random_walk
 
 SETTINGS = {

@@ -74,7 +74,7 @@ def test_whole_day_bars_from_the_terminal_are_left_out(monkeypatch):
     bars, terminal, config = walk(400), Terminal(), Config()
     bars.high[48], bars.low[48] = bars.high[48:72].max(), bars.low[48:72].min()
     terminal.add_symbol("EURUSD", bars, start=399)
-    monkeypatch.setattr("service.daemon.terminal.terminal_for", lambda _: broker_on(terminal))
+    monkeypatch.setattr("service.config.terminal.terminal_for", lambda _: broker_on(terminal))
     data = from_terminal(config, config.market("EURUSD", "H1"), None)
     assert set(bars.time[:399]) - set(data.bars.time) == {bars.time[48]}
     assert "whole day" in data.notes[0]

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from models.features import WINDOW
+from models.state.features import WINDOW
 from tests.markets import EURUSD, dataset, play, random_walk
 from tests.service.rig import LONG, SHORT
 from tests.standin.terminal import Terminal

@@ -6,7 +6,7 @@ from math import ceil
 import pytest
 
 from bridge.clock import Zone
-from service.home import Home
+from service.home.folder import Home
 from service.setup.timer import Timer
 from tests.markets import random_walk
 from tests.standin.direct import broker_on

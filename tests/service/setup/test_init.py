@@ -10,10 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bridge.errors import InputError
+from service.config.calendar import load_calendar
 from service.config.loading import load_config, load_trading_config
 from service.config.schema import Config, Hours
-from service.daemon.calendar import load_calendar
-from service.home import Home
+from service.home.folder import Home
 from service.setup import first_run, installs
 from service.setup.files import config_text, write_files
 from service.setup.survey import Survey, survey

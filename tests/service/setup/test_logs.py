@@ -12,7 +12,7 @@ from service.operations.logs import ARCHIVES, LogFile
 WITHOUT_CONSOLE = """
 import logging, sys
 from pathlib import Path
-from service.home import Home
+from service.home.folder import Home
 from service.operations.logs import start_logging
 sys.stdout = sys.stderr = None
 start_logging(Home(Path(sys.argv[1])), "trader")

@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from service.daemon.lock import holding
+from service.home.lock import holding
 from service.setup.doctor.probe import run_probe
 from tests.service.cli.command import mt5pilot
 from tests.service.setup.scene import configure, connector, terminal_in, timer_of

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from bridge.errors import InputError
-from service.cli import dataset
 from service.cli.common import AsJson, Seed, home_of, progress_bar, show
-from service.home import Home
+from service.cli.research import dataset
+from service.home.folder import Home
 
 if TYPE_CHECKING:
     from models.gate import Standing

@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from service.cli import dataset
 from service.cli.common import AsJson, Seed, home_of, progress_bar, say, show
+from service.cli.research import dataset
 
 commands = typer.Typer()
 

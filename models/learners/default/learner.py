@@ -6,16 +6,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from models.features import COST
 from models.learners.actor_critic import ActorCritic
 from models.learners.agents import POSITIONS, Agents
+from models.learners.default.forecaster import Forecaster, describe
 from models.learners.dqn import DeepQ
-from models.learners.forecaster import Forecaster, describe
 from models.learners.graph import Graph
 from models.learners.learner import Findings, Progress
 from models.learners.replay import Replay
 from models.recipe import Recipe
 from models.reward import Transitions
+from models.state.features import COST
 
 NOTHING = "Found nothing worth trading"
 _SEEDS = 2  # agents, whose actions are averaged

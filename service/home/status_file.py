@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from service.home import Home
+from service.home.folder import Home
 
 FORMAT = 1
 _SPARE = b" " * 4096

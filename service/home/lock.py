@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from filelock import FileLock, Timeout
 
 from bridge.errors import FailedError
-from service.home import Home
+from service.home.folder import Home
 
 
 class BusyError(FailedError):

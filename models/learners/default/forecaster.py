@@ -6,12 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from models.features import FEATURE_NAMES
+from models.learners.default.regimes import current_belief
+from models.learners.default.rule_search import ALONE, KEPT, Belief
+from models.learners.default.rules import signals
 from models.learners.graph import DOUBLE, FLOAT, Graph
-from models.learners.regimes import current_belief
-from models.learners.rule_search import ALONE, KEPT, Belief
-from models.learners.rules import signals
 from models.reward import Transitions
+from models.state.features import FEATURE_NAMES
 
 _MAX_MOVE = 4.0  # deviations: one wild bar must not pass for a rule
 

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from models import patterns
 from models.history import History
+from models.state import patterns
 
 SCHEMA = 1  # changes whenever a feature does: a model is served only the schema it learned
 WINDOW = 128

@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from service.cli import dataset
 from service.cli.common import AsJson, Seed, home_of, progress_bar, show
-from service.cli.results import write_files
+from service.cli.research import dataset
+from service.cli.research.results import write_files
 
 commands = typer.Typer()
 

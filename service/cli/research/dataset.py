@@ -8,7 +8,7 @@ import typer
 
 from bridge.errors import InputError
 from service.cli.common import say
-from service.home import Home
+from service.home.folder import Home
 
 if TYPE_CHECKING:
     from service.config.schema import Config, Market
@@ -78,8 +78,8 @@ def load_dataset(
     from dataclasses import replace
 
     from bridge.clock import seconds
+    from service.config.calendar import load_calendar
     from service.config.loading import load_config
-    from service.daemon.calendar import load_calendar
     from service.research.sources import from_file, from_terminal
 
     config = load_config(home)

@@ -7,7 +7,7 @@ import typer
 
 from bridge.errors import InputError
 from service.cli.common import AsJson, home_of, show
-from service.cli.dataset import Clock, From, SymbolName, Timeframe, To, choose_market
+from service.cli.research.dataset import Clock, From, SymbolName, Timeframe, To, choose_market
 
 commands = typer.Typer()
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple, get_args
 from urllib.parse import quote, unquote
 
-from service.home import Home
+from service.home.folder import Home
 
 Action = Literal["pause", "resume", "flatten", "stop"]
 _NAME = re.compile(rf"\d{{20}}~({'|'.join(get_args(Action))})~(.*)")

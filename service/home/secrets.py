@@ -5,7 +5,7 @@ import os
 from typing import NamedTuple
 
 from bridge.errors import FailedError
-from service.home import Home
+from service.home.folder import Home
 
 log = logging.getLogger(__name__)
 _USER = "mt5pilot"

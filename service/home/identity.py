@@ -6,7 +6,7 @@ import secrets
 from pathlib import Path
 
 from bridge.errors import InputError
-from service.home import Home
+from service.home.folder import Home
 
 FORMAT = 1
 

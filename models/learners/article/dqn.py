@@ -10,9 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from models.features import COST, FEATURE_NAMES
 from models.learners.agents import POSITIONS
-from models.learners.default import NOTHING
+from models.learners.default.learner import NOTHING
 from models.learners.dqn import DeepQ, export_greedy, greedy
 from models.learners.graph import Graph
 from models.learners.learner import Findings, Progress
@@ -20,6 +19,7 @@ from models.learners.networks import Networks
 from models.learners.replay import Replay
 from models.recipe import Recipe
 from models.reward import Transitions, positions
+from models.state.features import COST, FEATURE_NAMES
 
 COPY_EVERY = 65
 _SHORT_AND_LONG = [FEATURE_NAMES.index(name) for name in ("slope_1", "slope_5")]

@@ -3,7 +3,7 @@
 from bridge.terminal.broker import TerminalBroker, open_terminal
 from bridge.terminal.settings import TerminalSettings
 from service.config.schema import Config
-from service.operations.secrets import terminal_password
+from service.home.secrets import terminal_password
 
 
 def terminal_for(config: Config, *, live: bool = False) -> TerminalBroker:

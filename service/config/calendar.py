@@ -4,10 +4,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from bridge.errors import InputError
+from service.config.events import Calendar
 from service.config.loading import read_toml
 from service.config.schema import Hours
-from service.home import Home
-from service.risk.events import Calendar
+from service.home.folder import Home
 
 
 def calendar_path(home: Home, hours: Hours) -> Path | None:

@@ -11,9 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from models import patterns
 from models.action import BAND, sides
-from models.features import PATTERN_CODES
 from models.learners.actor_critic import ActorCritic
 from models.learners.agents import POSITIONS
 from models.learners.graph import INTEGER, Graph
@@ -22,6 +20,8 @@ from models.learners.networks import Networks
 from models.learners.replay import Replay
 from models.recipe import PATTERN_COUNT, Recipe
 from models.reward import Transitions, positions
+from models.state import patterns
+from models.state.features import PATTERN_CODES
 
 TRAINING_SHARE = 0.8  # the rest says which patterns held up
 _CODES = torch.arange(2**patterns.BITS)

@@ -16,9 +16,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from models.features import STOCHASTICS
-from models.learners.rule_sums import likely_sums
-from models.learners.rules import Rules, listed_rules, signals
+from models.learners.default.rule_sums import likely_sums
+from models.learners.default.rules import Rules, listed_rules, signals
+from models.state.features import STOCHASTICS
 
 KEPT = 16  # hypotheses in the average
 ALONE = -1  # in place of a second rule

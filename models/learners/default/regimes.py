@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from models.learners.rule_search import (
+from models.learners.default.rule_search import (
     ALONE,
     BLOCK,
     PRIOR_BARS,
@@ -17,7 +17,7 @@ from models.learners.rule_search import (
     log_factor,
     or_noise,
 )
-from models.learners.rules import listed_rules, signals
+from models.learners.default.rules import listed_rules, signals
 
 _CHANGE_PRIOR = 0.05  # that there is a change anywhere in the bars
 

@@ -7,10 +7,16 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from bridge.errors import InputError
-from service.cli import dataset
 from service.cli.common import AsJson, Seed, home_of, progress_bar, say, show
-from service.cli.results import Decisions, Report, refuse_overwriting, show_judgement, write_files
-from service.home import Home
+from service.cli.research import dataset
+from service.cli.research.results import (
+    Decisions,
+    Report,
+    refuse_overwriting,
+    show_judgement,
+    write_files,
+)
+from service.home.folder import Home
 
 if TYPE_CHECKING:
     from models.store import ModelInfo

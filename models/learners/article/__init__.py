@@ -1,0 +1,1 @@
+"""The published systems of parts 58 and 41."""

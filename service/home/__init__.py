@@ -1,0 +1,1 @@
+"""The home folder, and the small files through which its processes talk."""
