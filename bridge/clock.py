@@ -6,13 +6,19 @@ Every time in `bridge` is server time. This is the one place that converts it.
 import re
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta, tzinfo
+from typing import TypeVar
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bridge.bars import DAY, HOUR
+from bridge.bars import DAY, HOUR, MINUTE
 from bridge.errors import InputError
+
+WEEK = 7 * DAY
+WEEK_CLOSES, WEEK_OPENS = 4 * DAY + 17 * HOUR, 6 * DAY + 17 * HOUR  # from Monday, in New York
+
+Times = TypeVar("Times", int, NDArray[np.int64])
 
 _SHIFTED = re.compile(r"(NY|UTC)(?:([+-])(\d{1,2})(?::([0-5]\d))?)?")
 _EPOCH = datetime(1970, 1, 1)
@@ -92,9 +98,27 @@ def iso(wall: int) -> str:
     return (_EPOCH + timedelta(seconds=wall)).isoformat()
 
 
+def minute(wall: int) -> str:
+    """A wall time as 2024-01-31 13:00."""
+    return iso(wall)[:16].replace("T", " ")
+
+
 def seconds(moment: datetime) -> int:
     """A naive date and time as wall seconds."""
     return int((moment - _EPOCH).total_seconds())
+
+
+def shifted(base: str, seconds: int) -> str:
+    """The name of the zone that is this far ahead of "UTC" or "NY"."""
+    hours, minutes = divmod(abs(seconds) // MINUTE, 60)
+    shift = f"{'-' if seconds < 0 else '+'}{hours}" + (f":{minutes:02}" if minutes else "")
+    return base + shift if seconds else base
+
+
+def of_week(wall: Times) -> Times:
+    """Seconds since Monday began."""
+    elapsed: Times = (wall + 3 * DAY) % WEEK
+    return elapsed
 
 
 def weekday(wall: int) -> int:

@@ -29,7 +29,8 @@ class Costs:
 
     def spread_floor(self, symbol: Symbol, price: Prices) -> Prices:
         if self.min_spread_points is None:
-            return price * _DEFAULT_SPREAD_OF_PRICE
+            least, usual = price * _DEFAULT_SPREAD_OF_PRICE, symbol.spread_points * symbol.point
+            return least + (usual - least) * (usual > least)  # the larger, for floats and arrays
         return price * 0.0 + self.min_spread_points * symbol.point
 
     def slippage(self, symbol: Symbol, price: Prices) -> Prices:

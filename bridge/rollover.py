@@ -1,17 +1,13 @@
 """The daily rollover: when spreads balloon, and how many nights of swap a holding pays."""
 
-from typing import TypeVar
-
 import numpy as np
 from numpy.typing import NDArray
 
 from bridge.bars import DAY, HOUR, MINUTE
-from bridge.clock import NEW_YORK, Zone
+from bridge.clock import NEW_YORK, Times, Zone
 
 # In New York time. Hourly bids are still depressed at 18:00 and have recovered by 19:00.
 _STARTS, _ENDS = 16 * HOUR + 45 * MINUTE, 19 * HOUR
-
-Times = TypeVar("Times", int, NDArray[np.int64])
 
 
 def rollover_ends(time: int, zone: Zone) -> int:

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from enum import IntEnum
 
+LONGEST_NAME = 29  # the MetaTrader5 package refuses more
 # Absorbs binary noise: 0.29 / 0.01 is 28.999..., and means 29.
 _NOISE = 1e-9
 

@@ -53,7 +53,7 @@ class Evidence:
         return Evidence(wealth, self.bars + len(rewards), total)
 
 
-_CLAIMS = ("active_wins", "active_loses", "challenger_wins", "challenger_leads")
+CLAIMS = ("active_wins", "active_loses", "challenger_wins", "challenger_leads")
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,7 +82,7 @@ class Standing:
         values = dict(stored)
         if values.pop("format") > FORMAT:
             raise ModelError("A newer mt5pilot stored this market's models. Upgrade to use them.")
-        for claim in _CLAIMS:
+        for claim in CLAIMS:
             values[claim] = Evidence(**values[claim] | {"wealth": tuple(values[claim]["wealth"])})
         values["earlier"] = tuple(values["earlier"])
         return cls(**values)

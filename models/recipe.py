@@ -1,17 +1,19 @@
 """What to train, and how."""
 
 from dataclasses import dataclass
+from typing import Literal, get_args
 
 from models.errors import ModelError
 
-RECIPES = ("default", "article")
-AGENTS = ("ddpg", "td3", "dqn")
+RecipeName = Literal["default", "article"]
+AgentName = Literal["ddpg", "td3", "dqn"]
+RECIPES, AGENTS = get_args(RecipeName), get_args(AgentName)
 PATTERN_COUNT = 10
 
 MIN_BARS = 200  # the first 127 only warm up the first state
 MAX_BARS = 100_000  # training reads the latest so many: sixteen years of hourly bars
 
-# Ranges worth searching. Whole-number bounds mean a whole-number setting.
+# Ranges worth searching.
 SEARCH_SPACE: dict[str, tuple[float, float]] = {
     "discount": (0.5, 0.97),
     "learning_rate": (1e-3, 1e-2),

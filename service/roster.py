@@ -19,6 +19,7 @@ _MIGRATIONS = [
     """
 ]
 _MOST_FINE_TUNES = 5_000
+NO_MODEL_YET = "no model yet"  # begins a fault that is no ill health
 
 
 class Change(NamedTuple):
@@ -44,7 +45,7 @@ class Roster:
         return [name for (name,) in self._db.execute("SELECT market FROM standings ORDER BY 1")]
 
     def standing(self, market: str, feed: str | None = None) -> Standing | None:
-        """Evidence gathered on another feed does not count on this one."""
+        """Evidence gathered on another feed does not count on this one, but a bench stays."""
         query = "SELECT feed, standing FROM standings WHERE market = ?"
         row = self._db.execute(query, (market,)).fetchone()
         if row is None:
@@ -52,7 +53,7 @@ class Roster:
         stored = Standing.from_dict(json.loads(row[1]))
         if feed in (None, row[0]):
             return stored
-        return Standing(stored.active, pinned=stored.pinned, earlier=stored.earlier)
+        return Standing(stored.active, None, stored.pinned, stored.benched, earlier=stored.earlier)
 
     def update(
         self,

@@ -5,12 +5,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bridge.bars import DAY, HOUR
-from bridge.clock import NEW_YORK, Zone
+from bridge.clock import NEW_YORK, WEEK_CLOSES, WEEK_OPENS, Zone, of_week
 
 Times = NDArray[np.int64]
 
-_WEEK = 7 * DAY
-_CLOSE, _OPEN = 4 * DAY + 17 * HOUR, 6 * DAY + 17 * HOUR  # from Monday, in New York
 # Of those that fit equally well, the first wins.
 _CLOCKS = (
     "UTC",
@@ -20,11 +18,6 @@ _CLOCKS = (
     *(f"UTC{hours:+}" for hours in range(-8, 13) if hours),
     "UTC+5:30",
 )
-
-
-def of_week(wall: Times) -> Times:
-    """Seconds since Monday began."""
-    return (wall + 3 * DAY) % _WEEK
 
 
 def clock_by_weeks(time: Times, seconds: int, assumed: Zone) -> str | None:
@@ -42,8 +35,8 @@ def clock_by_weeks(time: Times, seconds: int, assumed: Zone) -> str | None:
     def shares(zone: Zone) -> tuple[float, float]:
         """Of weeks that trade in the weekend, and of those whose last bar ends at the close."""
         last, first = (of_week(zone.convert_all(edge, NEW_YORK)) for edge in (lasts, firsts))
-        shut = (last >= _CLOSE) | ((first >= _CLOSE) & (first + seconds <= _OPEN))
-        closing = last + max(seconds, HOUR - 60) >= _CLOSE
+        shut = (last >= WEEK_CLOSES) | ((first >= WEEK_CLOSES) & (first + seconds <= WEEK_OPENS))
+        closing = last + max(seconds, HOUR - 60) >= WEEK_CLOSES
         return float(shut.mean()), float((closing & ~shut).mean())
 
     trading, closing = shares(assumed)

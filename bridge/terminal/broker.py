@@ -31,6 +31,7 @@ T = TypeVar("T")
 
 # 1 January 2038: the package squeezes dates into 32 bits. A fixed bound needs no right clock.
 END_OF_HISTORY = 2_145_916_800
+_DEVIATION_POINTS = 20  # slippage allowed where the broker would otherwise requote
 _SNAPSHOT_TRIES = 3
 _BY_TIME = itemgetter("time", "time_msc", "ticket")
 _MONEY = itemgetter("login", "server", "balance", "credit")
@@ -144,7 +145,7 @@ class TerminalBroker(TerminalFeed):
         else:
             listing = self._listing(request.position.symbol)
             fields = orders.closing(request, listing.symbol, self._exit_quote(listing))
-        fields["deviation"] = int(self._connection.settings.deviation_points)
+        fields["deviation"] = _DEVIATION_POINTS
         pending = isinstance(request, Open) and bool(request.limit)
         modes = orders.filling_modes(listing.info, pending)
         for mode in sorted(modes, key=lambda mode: mode != listing.fillings.get(pending)):

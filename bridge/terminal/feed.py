@@ -57,10 +57,6 @@ class TerminalFeed:
             listing.symbol = replace(listing.symbol, spread_points=self._usual_spreads[name])
         return listing.symbol
 
-    def symbol_names(self) -> list[str]:
-        self._connection.ensure()
-        return sorted(info["name"] for info in self._connection.read("symbols_get"))
-
     def quote(self, symbol: str) -> Quote:
         listing = self._listing(symbol)
         reply = self._connection.call("symbol_info_tick", listing.symbol.name)
@@ -159,8 +155,8 @@ class TerminalFeed:
         """From recent bars, as the spread of the moment may be the weekend's or the rollover's."""
         reply = self._copy_rates(info["name"], "H1", 0, _SPREAD_BARS)
         rates = to_rates(reply.value or [])
-        spreads = sorted(rates["spread"][rates["spread"] > 0].tolist()) if len(rates) else []
-        return float(spreads[len(spreads) // 2] if spreads else info["spread"])
+        spreads = sorted(rates["spread"].tolist()) if len(rates) else [0]
+        return float(spreads[len(spreads) // 2] or min([info["spread"], *filter(None, spreads)]))
 
     def _latest_rates(self, symbol: str, timeframe: str, count: int) -> NDArray[np.void]:
         """The latest bars, of which exactly the last is unfinished."""

@@ -4,6 +4,7 @@ The package holds the GIL and its reads have no timeout, so nothing short of a k
 """
 
 import os
+import re
 import subprocess
 import threading
 import time
@@ -19,6 +20,7 @@ from bridge.terminal import child
 LOST = -20001  # beside the package's own error codes: the child hung or died during the call
 NO_CONNECTION = -10004  # the package's own: nothing was sent
 
+_SECRET = re.compile("MT5PILOT_(PASSWORD|TELEGRAM|EMAIL|WEBHOOK|HEARTBEAT|STORAGE)")
 _START_SECONDS = 60.0
 _WATCH_SECONDS = 0.2
 
@@ -100,9 +102,11 @@ class _Child:
     """One child process and the thread that kills it when an answer is overdue."""
 
     def __init__(self) -> None:
+        # A terminal that the child launches inherits these, and would keep our secrets.
+        shared = {key: value for key, value in os.environ.items() if not _SECRET.fullmatch(key)}
         self.process = start_python(
             ["-P", child.__file__],
-            env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},  # the package imports numpy
+            env=shared | {"OPENBLAS_NUM_THREADS": "1"},  # the package imports numpy
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,

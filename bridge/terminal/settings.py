@@ -12,7 +12,6 @@ class TerminalSettings:
     password: str | None = field(default=None, repr=False)
     portable: bool = False
     live: bool = False  # unless set, nothing can reach `order_send`
-    deviation_points: int = 20  # slippage allowed where the broker would otherwise requote
     read_seconds: float = 15.0
     history_seconds: float = 60.0  # bars may have to be downloaded first
     send_seconds: float = 30.0

@@ -9,6 +9,8 @@ from torch import Tensor
 from models.learners.graph import Graph
 from models.reward import Transitions
 
+FINE_TUNE_SHARE = 0.1  # of a first training's updates
+
 Progress = Callable[[int, int], None]  # (done, total)
 
 

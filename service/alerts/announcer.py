@@ -8,7 +8,7 @@ from functools import partial
 from math import inf
 from typing import Any
 
-from bridge.clock import Zone, iso
+from bridge.clock import Zone, minute
 from service.alerts.delivery import channels, deliver, sender_name
 from service.alerts.folding import Folder
 from service.alerts.heartbeat import Heartbeat
@@ -102,7 +102,7 @@ class Announcer:
     def _post_event(self, event: Event) -> None:
         text = f"{event.symbol}: {event.text}" if event.symbol else event.text
         line = "".join(c if c.isprintable() else " " for c in text[:_MOST_CHARACTERS])
-        self._post(Alert(event.kind, f"{iso(event.time)[:16].replace('T', ' ')} {line}"))
+        self._post(Alert(event.kind, f"{minute(event.time)} {line}"))
 
     def _post(self, alert: Alert) -> None:
         for outbox in self._outboxes:

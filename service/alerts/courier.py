@@ -8,6 +8,7 @@ import logging
 import logging.handlers
 import re
 import sys
+from urllib.parse import urlsplit
 
 from apprise import Apprise, NotifyFormat, OverflowMode
 
@@ -23,7 +24,10 @@ _apprise_log.propagate = False
 def service_url(address: str) -> str:
     """A web address that apprise does not know as a chat service's gets a JSON POST."""
     if address.startswith(("http://", "https://")) and not Apprise.instantiate(address):
-        return address.replace("http", "json", 1)
+        parts = urlsplit(address.replace("http", "json", 1))
+        # Apprise sends on only those parameters that start with a dash.
+        query = "&".join(f"-{pair}" for pair in parts.query.split("&") if pair)
+        return parts._replace(query=query).geturl()
     return address
 
 

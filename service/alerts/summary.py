@@ -1,22 +1,16 @@
 """The daily summary: what the broker's last day brought, and how things stand."""
 
 import json
-from contextlib import closing, suppress
+from contextlib import suppress
 from typing import Any
 
 from bridge.bars import DAY
 from bridge.clock import iso
 from service.home.folder import Home
-from service.home.identity import magic_of
-from service.journal.database import open_journal
+from service.journal.reading import AccountReader, reading
 
 FORMAT = 1
 _PATIENCE_SECONDS = 600  # for the terminal to come up after a start
-_OUR_DEALS = """
-    SELECT count(*), total(profit + commission + swap) FROM deals
-    WHERE account = :account AND time >= :since AND time < :until AND side != 0
-    AND position_id IN (SELECT position_id FROM deals WHERE account = :account AND magic = :magic)
-"""
 _REFUSALS = """
     SELECT count(*) FROM events
     WHERE account = :account AND time >= :since AND time < :until AND kind = 'refusal'
@@ -55,8 +49,10 @@ class DailySummary:
         if not account or any(fault["code"] == "storage" for fault in facts["faults"]):
             return ["Result: unknown"]
         span = {"account": account["key"], "since": since, "until": until}
-        with closing(open_journal(self._home.journal)) as db:
-            fills, net = db.execute(_OUR_DEALS, span | {"magic": magic_of(self._home)}).fetchone()
+        with reading(self._home.journal) as db:
+            reader = AccountReader(db, account["key"])
+            deals = [deal for deal in reader.ours(reader.deals()) if since <= deal.time < until]
+            fills, net = sum(bool(deal.side) for deal in deals), sum(deal.net for deal in deals)
             (refusals,) = db.execute(_REFUSALS, span).fetchone()
         return [
             f"Result: {net:+,.2f} {account['currency']} realised, net of costs",

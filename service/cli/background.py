@@ -131,8 +131,9 @@ def restore(
     ] = None,
 ) -> None:
     """Return to a backup, and reconcile it with the broker. What it replaces is kept."""
+    from service.daemon.remote import reconcile
     from service.operations.backups.archive import backups
-    from service.operations.backups.restore import at_rest, reconcile, restore
+    from service.operations.backups.restore import at_rest, restore
     from service.operations.open_positions import open_positions, positions_text
 
     home = home_of(context)

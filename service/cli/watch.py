@@ -34,7 +34,8 @@ def report(
     as_json: AsJson = False,
 ) -> None:
     """Write the account's report as one HTML file, and its trades as CSV."""
-    from service.report.account import AccountName, read_account
+    from service.journal.account_name import AccountName
+    from service.report.account import read_account
     from service.report.account_summary import judge_account
     from service.report.page import trades_path, write_page
 

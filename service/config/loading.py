@@ -10,7 +10,7 @@ from charset_normalizer import from_bytes
 from pydantic import BaseModel, ValidationError
 
 from bridge.errors import InputError
-from service.config.schema import Config
+from service.config.schema import Config, Terminal
 from service.home.folder import Home
 
 _MOST_BYTES = 1_000_000
@@ -33,6 +33,35 @@ def load_trading_config(home: Home) -> Config:
             'timezone = "NY+7" under [terminal] fits most brokers.'
         )
     return config
+
+
+class _Market(BaseModel, defer_build=True):
+    symbol: str
+    broker_symbol: str | None = None
+    timeframe: str = "H1"
+
+
+class _Terminal(Terminal, extra="ignore"):
+    pass
+
+
+class _WayOut(BaseModel, defer_build=True):
+    mode: str = "paper"
+    terminal: _Terminal
+    markets: list[_Market] = []
+
+
+def load_exit_config(home: Home) -> Config:
+    """For closing positions. A mistake elsewhere in the file must not bar the way out."""
+    try:
+        return load_trading_config(home)
+    except InputError as error:
+        no_limits = {"daily_loss_percent": 100.0, "total_drawdown_percent": 100.0}
+        try:
+            needed = read_toml(home.config, _WayOut).model_dump()
+            return Config.model_validate(needed | {"limits": no_limits})
+        except (InputError, ValidationError):
+            raise error from None
 
 
 def read_toml(path: Path, model: type[Model]) -> Model:

@@ -10,6 +10,8 @@ from bridge.bars import HOUR, TIMEFRAMES
 from bridge.clock import USUAL_SERVER_ZONE, Zone
 from bridge.costs import Costs
 from bridge.errors import InputError
+from bridge.symbol import LONGEST_NAME
+from models.recipe import AgentName, RecipeName
 
 
 def _zone_name(name: str) -> str:
@@ -32,7 +34,7 @@ NotNegative = Annotated[float, Field(ge=0, strict=True)]
 Percent = Annotated[float, Field(gt=0, le=100, strict=True)]
 Count = Annotated[int, Field(gt=0, strict=True)]
 Switch = Annotated[bool, Field(strict=True)]
-SymbolName = Annotated[str, Field(min_length=1, max_length=29)]
+SymbolName = Annotated[str, Field(min_length=1, max_length=LONGEST_NAME)]
 
 
 class Section(BaseModel):
@@ -54,6 +56,11 @@ class Sizing(Section):
     risk_percent: Annotated[Percent, Field(le=10)] = 0.5
     lots: Positive | None = None
     scale_by_action: Switch = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _lots_alone_are_fixed(cls, raw: Any) -> Any:
+        return {"method": "fixed_lot"} | raw if isinstance(raw, dict) and raw.get("lots") else raw
 
     @model_validator(mode="after")
     def _lots_fit_method(self) -> Self:
@@ -105,8 +112,8 @@ class Market(Section):
     symbol: SymbolName
     timeframe: Annotated[str, AfterValidator(timeframe_name)] = "H1"
     broker_symbol: SymbolName | None = None
-    recipe: Literal["default", "article"] = "default"
-    agent: Literal["ddpg", "td3", "dqn"] | None = None
+    recipe: RecipeName = "default"
+    agent: AgentName | None = None
     sizing: Sizing = Field(default_factory=Sizing)
     costs: CostSettings = Field(default_factory=CostSettings)
     stops: Stops = Field(default_factory=Stops)
@@ -230,7 +237,9 @@ class Config(Section):
                 'mode = "live" needs terminal.login and terminal.server, so that orders can '
                 "reach only the account that you meant."
             )
-        symbols = [market.traded_symbol for market in self.markets]
+        symbols = [
+            name for m in self.markets for name in {m.symbol.upper(), m.traded_symbol.upper()}
+        ]
         if twice := {symbol for symbol in symbols if symbols.count(symbol) > 1}:
             raise ValueError(f"markets: {min(twice)} is listed twice. Keep one market per symbol.")
         return self

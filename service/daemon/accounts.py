@@ -4,21 +4,23 @@ import sqlite3
 
 from bridge.broker import Account, Broker, Order, Position
 from service.engine.reconcile import WRITE_OFF_ENTRY_SECONDS
+from service.journal.account_name import AccountName
 from service.journal.durable import stored_books
 
 
 def account_key(mode: str, account: Account) -> str:
-    return f"{mode}/{account.server}/{account.login}"
+    return AccountName(mode, account.server, str(account.login)).key
 
 
 def orphans(db: sqlite3.Connection, key: str, terminal: Broker, now: int, magic: int) -> str:
     """Why trading the account `key` would leave live positions unattended; empty if it won't."""
     released = {account for (account,) in db.execute("SELECT account FROM released")}
     for other, books in stored_books(db).items():
-        if other == key or other in released or not other.startswith("live/"):
+        mode, server, login = AccountName.of(other)
+        if other == key or other in released or mode != "live":
             continue
         symbols = books.exposed_symbols()
-        if symbols and other.partition("/")[2] == key.partition("/")[2]:  # the terminal can tell
+        if symbols and (server, login) == AccountName.of(key)[1:]:  # the terminal can tell
             snapshot = terminal.snapshot(now)
             held: list[Position | Order] = [*snapshot.positions, *snapshot.orders]
             coming = {
@@ -28,7 +30,6 @@ def orphans(db: sqlite3.Connection, key: str, terminal: Broker, now: int, magic:
             }
             symbols = sorted(coming | {each.symbol for each in held if each.magic == magic})
         if symbols:
-            server, _, login = other.removeprefix("live/").rpartition("/")
             return (
                 f"Live account {login} on {server} still has our positions in "
                 f'{", ".join(symbols)}. Set mode = "live" with that login and server and run '
@@ -42,7 +43,8 @@ def release(db: sqlite3.Connection, login: int) -> list[str]:
     symbols = []
     with db:
         for account, books in stored_books(db).items():
-            if account.startswith("live/") and account.endswith(f"/{login}"):
+            name = AccountName.of(account)
+            if (name.mode, name.login) == ("live", str(login)):
                 db.execute("REPLACE INTO released VALUES (?)", (account,))
                 symbols += books.exposed_symbols()
     return symbols

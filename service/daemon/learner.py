@@ -1,8 +1,9 @@
-"""The learner process: one lesson for each market named, and then it exits.
+"""The learner process: one lesson for each market given, and then it exits.
 
-python -m service.daemon.learner HOME SYMBOL...
+python -m service.daemon.learner HOME SETTINGS_AS_JSON
 """
 
+import json
 import sys
 from contextlib import closing
 from dataclasses import replace
@@ -14,7 +15,6 @@ from models.history import History
 from models.online import learn
 from models.store import ModelStore
 from models.training import train
-from service.config.loading import load_config
 from service.config.schema import Config, Market
 from service.home.folder import Home
 from service.journal.database import open_journal
@@ -62,16 +62,14 @@ def _lesson(
     return after, [*records, ("fine_tune", after.describe())]
 
 
-def main(root: str, *symbols: str) -> int:
-    home = Home(Path(root))
-    config, failed = load_config(home), False
+def main(root: str, settings: str) -> int:
+    home, config, failed = Home(Path(root)), Config.model_validate(json.loads(settings)), False
     for market in config.markets:
-        if market.symbol in symbols:
-            try:
-                teach(home, config, market)
-            except ModelError as error:
-                print(f"{market.symbol}: {error}", file=sys.stderr)
-                failed = True
+        try:
+            teach(home, config, market)
+        except ModelError as error:
+            print(f"{market.symbol}: {error}", file=sys.stderr)
+            failed = True
     return failed
 
 

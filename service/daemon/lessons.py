@@ -1,5 +1,6 @@
 """Starting the learner when a market is due, and ending it if it hangs. It never blocks."""
 
+import json
 import os
 import subprocess
 import time
@@ -8,13 +9,14 @@ from contextlib import suppress
 from bridge.lifetime import start_python
 from models.errors import ModelError
 from models.store import ModelStore
-from service.config.schema import Learning
-from service.daemon.advisor import Stream
+from service.config.schema import Learning, Market
+from service.daemon.stream import Stream
 from service.home.folder import Home
 from service.journal.memory import Journal
 from service.roster import Roster
 
 _RETRY_SECONDS = (10, 60, 300, 900, 3600)
+_FOR_LEARNER = {"symbol", "timeframe", "recipe", "agent"}
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
@@ -36,20 +38,23 @@ class Lessons:
         if self._process:
             self.collect(now)
         elif time.monotonic() >= self._retry_at:
-            self.start([stream.market.symbol for stream in streams if self._is_due(stream)])
+            self.start([stream.market for stream in streams if self._is_due(stream)])
         for change in self._roster.changes(self._told):
             self._told = change.number
             kind = "note" if change.change == "fine_tune" else "model"
             text = f"{change.change.replace('_', '-')} {change.model}: {change.why}"
             self._journal.note(now, kind, change.market.rpartition("_")[0], change.change, text)
 
-    def start(self, symbols: list[str]) -> None:
-        if not symbols:
+    def start(self, markets: list[Market]) -> None:
+        if not markets:
             return
+        # The trader's own settings: the file may have been edited since it started.
+        told = [market.model_dump(include=_FOR_LEARNER, exclude_unset=True) for market in markets]
+        settings = json.dumps({"learning": self._learning.model_dump(), "markets": told})
         self._home.logs.mkdir(exist_ok=True)
         with self._log.open("wb") as log:
             self._process = start_python(
-                ["-P", "-m", "service.daemon.learner", str(self._home.root), *symbols],
+                ["-P", "-m", "service.daemon.learner", str(self._home.root), settings],
                 low_priority=True,
                 env=os.environ | _ONE_THREAD | {"PYTHONUTF8": "1"},
                 stdin=subprocess.DEVNULL,

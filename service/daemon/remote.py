@@ -1,13 +1,13 @@
-"""`pause`, `resume` and `flatten`, with the daemon running or not."""
+"""What commands ask of the trader, with the daemon running or not."""
 
 import time
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
 from bridge.errors import BrokerError, InputError
-from service.config.loading import load_config, load_trading_config
+from service.config.loading import load_exit_config, load_trading_config
 from service.home import requests
 from service.home.folder import Home
 from service.home.lock import BusyError, is_held
@@ -24,7 +24,7 @@ def traded_symbol(home: Home, name: str | None) -> str:
     known = {market["symbol"]: market["symbol"] for market in _status(home).get("markets", [])}
     if name in known:  # a mistake in the configuration must not stand in the way
         return name
-    for market in load_config(home).markets:
+    for market in load_exit_config(home).markets:
         known[market.symbol] = known[market.traded_symbol] = market.traded_symbol
     for alias, symbol in known.items():
         if alias.upper() == name.upper():
@@ -53,10 +53,31 @@ def flatten(home: Home, symbol: str, wait_seconds: float) -> None:
             raise _unconfirmed(faults, "The daemon keeps trying.")
 
 
+def reconcile(home: Home) -> str:
+    """Book what happened at the broker since. Sends no order. Returns why not, if it cannot."""
+    from service.config.terminal import terminal_for
+    from service.daemon.session import Session
+
+    try:
+        config = load_trading_config(home)
+        with (
+            terminal_for(config) as terminal,
+            closing(Session(home, config, terminal, time.time, lambda _: None, exits_only=True))
+            as session,
+        ):  # fmt: skip
+            for position in session.engine.read_account(session.now()).positions:
+                if position.stop and (trade := session.journal.books.trades.get(position.id)):
+                    trade.stop = position.stop
+            session.journal.commit()
+    except (BrokerError, InputError) as error:
+        return str(error)
+    return ""
+
+
 def _flatten_alone(home: Home, symbol: str, request: Path | None, wait_seconds: float) -> None:
     from service.daemon.run import trading
 
-    with trading(home, load_trading_config(home), exits_only=True) as trader:
+    with trading(home, load_exit_config(home), exits_only=True) as trader:
         with suppress(OSError):  # a full disk must not bar the way out
             request = request or requests.leave(home, "flatten", symbol)
 

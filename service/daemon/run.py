@@ -1,4 +1,4 @@
-"""`run`: the scheduler wakes the trader just after each bar closes, and between bars."""
+"""`run`: the trader with its lock, link and alerts, for ever or for one bar."""
 
 import logging
 import signal
@@ -6,19 +6,14 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext
-from datetime import UTC, datetime
 
-from apscheduler.executors.pool import ThreadPoolExecutor
-from apscheduler.schedulers.background import BackgroundScheduler
-from apscheduler.triggers.base import BaseTrigger
-
-from bridge.clock import Zone
 from bridge.errors import BrokerError
 from service.alerts.announcer import Announcer
 from service.alerts.delivery import send_alert
 from service.config.schema import Config
 from service.config.terminal import terminal_for
 from service.daemon.trader import Trader
+from service.daemon.wakeups import wake_until
 from service.home import requests
 from service.home.folder import Home
 from service.home.lock import holding
@@ -26,23 +21,7 @@ from service.journal.durable import DurableJournal
 from service.operations.backups.archive import DailyBackup
 from service.operations.desktop import NO_DESKTOP, NO_DESKTOP_CURE, lacks_desktop
 
-_AFTER_CLOSE_SECONDS = 0.25  # for the tick that closes the bar
 _ONCE_PATIENCE_SECONDS = 10  # a terminal that has just started gathers its quotes and bars
-
-
-class BarClose(BaseTrigger):  # type: ignore[misc]
-    """Follows the broker's clock, daylight saving included."""
-
-    def __init__(self, zone: Zone, bar_seconds: set[int]) -> None:
-        self._zone, self._bar_seconds = zone, bar_seconds
-
-    def get_next_fire_time(self, previous: datetime | None, now: datetime) -> datetime:
-        utc = int(max(now, previous or now).timestamp())
-        server = self._zone.from_utc(utc)
-        wait = min(seconds - server % seconds for seconds in self._bar_seconds)
-        # If the clock changes on the way, the sooner guess wins: an early wake-up does no harm.
-        close = min(t for t in (utc + wait, self._zone.to_utc(server + wait)) if t > utc)
-        return datetime.fromtimestamp(close + _AFTER_CLOSE_SECONDS, UTC)
 
 
 @contextmanager
@@ -86,24 +65,8 @@ def run_forever(home: Home, config: Config) -> None:
             if trader.session and isinstance(trader.session.journal, DurableJournal):
                 trader.session.journal.prune_events()
 
-        logging.getLogger("apscheduler").setLevel(logging.ERROR)  # a late wake-up is no news
-        scheduler = BackgroundScheduler(
-            # The engine is single-threaded, and no backup may hold it up.
-            executors={"default": ThreadPoolExecutor(1), "backups": ThreadPoolExecutor(1)},
-            job_defaults={"coalesce": True, "misfire_grace_time": None},
-            timezone=UTC,
-        )
-        watch = config.terminal.watch_seconds
-        scheduler.add_job(step, "interval", seconds=watch, next_run_time=datetime.now(UTC))
-        if bar_seconds := {market.bar_seconds for market in config.markets}:
-            scheduler.add_job(step, BarClose(Zone(config.zone_name), bar_seconds))
-        scheduler.add_job(tidy, "interval", hours=6)
         back_up = DailyBackup(home, lambda text: send_alert(home, text))
-        scheduler.add_job(back_up, "interval", seconds=30 * watch, executor="backups")
-        scheduler.start()
-        while not stopping.wait(0.5):  # on Windows an endless wait never sees Ctrl+C
-            pass
-        scheduler.shutdown()
+        wake_until(stopping, config, step, tidy, back_up)
         if failures:
             raise failures[0]
 

@@ -17,8 +17,9 @@ from models.store import ModelStore
 from service.config.calendar import WatchedCalendar
 from service.config.schema import Config
 from service.daemon import accounts
-from service.daemon.advisor import LiveAdvisor, NoAdvisor, Stream
+from service.daemon.advisor import LiveAdvisor, NoAdvisor
 from service.daemon.lessons import Lessons
+from service.daemon.stream import Stream
 from service.engine.advice import Advisor
 from service.engine.controls import Controls
 from service.engine.cycle import Engine
@@ -213,6 +214,5 @@ class Session:
             self.journal.fault(self.now(), "", "roster", f"no decisions: {problem}")
             return NoAdvisor()
         stack.callback(self.lessons.stop)
-        advisor = LiveAdvisor(config, broker, server, db, roster, ModelStore(home.models))
-        self.streams = list(advisor.streams.values())
-        return advisor
+        self.streams = [Stream(config, market, broker, server, db) for market in config.markets]
+        return LiveAdvisor(self.streams, roster, ModelStore(home.models))

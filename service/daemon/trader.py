@@ -65,14 +65,10 @@ class Trader:
             self.session = None
         session = self.session or self._open_session()
         good = bool(session and self._cycle(session))
-        self.publish(good)
+        urgent, self._news = self._news, False
+        self._status.update(self._clock(), urgent, self._facts)
         self._after_step(good, self._facts)
         return good
-
-    def publish(self, good: bool) -> None:
-        now = self._clock()
-        urgent, self._news = self._news, False
-        self._status.update(now, good, urgent, self._facts)
 
     def _facts(self) -> dict[str, Any]:
         return describe(self._config, self.session, self.faults)

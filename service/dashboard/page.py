@@ -86,4 +86,4 @@ def _account_name(facts: Facts) -> str:
     """Never of another mode than the page's band says."""
     if facts["account"]:
         return str(facts["account"]["key"])
-    return f"{facts['mode']}/" if facts["mode"] else ""
+    return str(facts["mode"] or "")

@@ -8,6 +8,7 @@ from models.action import side, strength
 from service.config.schema import Market
 from service.journal.books import Decision
 
+BENCHED = ": the model is benched for losing to staying flat"
 _REASONS = {
     (0, 0): "stay flat",
     (0, 1): "go long",
@@ -57,7 +58,7 @@ def decide(market: Market, advice: Advice, held: int, fresh_since: int) -> Decis
     target = 0.0 if advice.benched else exposure(advice.action, market)
     reason = _REASONS[held, (target > 0) - (target < 0)]
     if advice.benched:
-        reason += ": the model is benched for losing to staying flat"
+        reason += BENCHED
     return Decision(
         market.traded_symbol, market.timeframe, advice.bar, advice.model, held, advice.action,
         advice.forecast, target, advice.atr, advice.trail_long, advice.trail_short, fresh_since,

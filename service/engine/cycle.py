@@ -80,12 +80,12 @@ class Engine:
             for desk in self.desks.values():
                 self._journal.fault(now, desk.symbol, "quote", desk.no_quote)
         if view.positions and self._must_get_out():  # before bars, which can take minutes to come
-            view = self._exit_all(now, view)
+            view = self._tend_positions(now, view)
         try:
             for desk in desks:
                 self._guarded("decision", self._decide, now, desk, view)
         finally:  # whatever is wrong with a model, positions are looked after
-            view = self._exit_all(now, view)
+            view = self._tend_positions(now, view)
         for desk in desks:
             if self._wants_entry(desk):
                 if self._sender.changed:
@@ -161,7 +161,7 @@ class Engine:
         flatten = [symbol for symbol, market in books.markets.items() if market.flatten]
         return bool(flatten or books.flatten or books.daily_halt or books.total_halt)
 
-    def _exit_all(self, now: int, view: View) -> View:
+    def _tend_positions(self, now: int, view: View) -> View:
         for symbol, holdings in list(view.symbols.items()):
             if holdings.positions or holdings.orders:
                 desk = self.desks.get(symbol) or self._open_desk(symbol)

@@ -8,7 +8,7 @@ from service.engine.sender import Sender
 from service.engine.ticks import TickWatch
 from service.engine.view import View
 from service.journal.books import Decision
-from service.journal.memory import Journal
+from service.journal.memory import NO_ENTRY, Journal
 from service.risk.entry import EntryPlanner
 from service.risk.refusal import Refusal, Then
 
@@ -66,7 +66,7 @@ class Entries:
         if not desk.blocked:
             desk.blocked = refusal if refusal.then is Then.BLOCK else None
             kind = "note" if refusal.then is Then.WAIT else "refusal"
-            self._journal.note(now, kind, desk.symbol, refusal.code, f"no entry: {refusal.text}")
+            self._journal.note(now, kind, desk.symbol, refusal.code, NO_ENTRY + refusal.text)
 
     def _enter(
         self, now: int, desk: Desk, market: Market, decision: Decision, view: View

@@ -31,14 +31,9 @@ def read_status(home: Home) -> dict[str, Any] | None:
 class StatusFile:
     def __init__(self, home: Home) -> None:
         self._path, self._digest = home.status, config_digest(home)
-        self._good_at: float | None = None
         self._due = self._written = 0.0
 
-    def update(
-        self, now: float, good: bool, urgent: bool, facts: Callable[[], dict[str, Any]]
-    ) -> None:
-        if good:
-            self._good_at = now
+    def update(self, now: float, urgent: bool, facts: Callable[[], dict[str, Any]]) -> None:
         urgent |= abs(now - self._written) > _CLOCK_JUMP_SECONDS
         if not urgent and time.monotonic() < self._due:
             return
@@ -47,7 +42,6 @@ class StatusFile:
             "pid": os.getpid(),
             "config_digest": self._digest,
             "written_utc": now,
-            "last_good_cycle_utc": self._good_at,
             **facts(),
         }
         try:

@@ -109,6 +109,7 @@ class Anchors:
     next_reset: int
     scale: float = 1.0  # how far deposits and withdrawals have moved `initial`
     unexplained_since: int = 0
+    stated: float = 0.0  # the configured initial balance that `scale` applies to
 
 
 @dataclass(slots=True)

@@ -7,6 +7,8 @@ from bridge.broker import Account, Deal, DealKind, DealReason, Position
 from bridge.errors import FailedError
 from service.journal.books import Books, Decision, Intent
 
+NO_ENTRY = "no entry: "  # begins the text of each refusal and delay
+
 
 class StorageError(FailedError):
     """The journal cannot be read or written. What was not written is kept for the next try."""

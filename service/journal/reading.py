@@ -9,6 +9,7 @@ from typing import NamedTuple
 from bridge.broker import Deal, DealKind, DealReason
 from bridge.errors import InputError
 from models.history import History
+from service.journal.account_name import AccountName
 from service.journal.database import MIGRATIONS, storage_error
 from service.journal.memory import Event
 from service.journal.replay import Replay
@@ -70,7 +71,18 @@ class AccountReader:
             for row in rows
         ]
 
-    def magics(self) -> set[int]:
+    def ours(self, deals: list[Deal]) -> list[Deal]:
+        """A charge that names no position may be our commission, so it is laid at our door."""
+        magics = self._magics()
+        positions = {deal.position_id for deal in deals if deal.side and deal.magic in magics}
+        return [
+            deal
+            for deal in deals
+            if deal.position_id in positions
+            or (deal.kind is DealKind.CHARGE and not deal.position_id and deal.net < 0)
+        ]
+
+    def _magics(self) -> set[int]:
         """Those that our own orders carried. A copied home has had more than one."""
         query = (
             'SELECT DISTINCT magic FROM deals WHERE account = ?1 AND magic AND "order" IN '
@@ -88,7 +100,7 @@ class AccountReader:
 
     def markets(self, most_bars: int) -> list[StoredMarket]:
         """The replay's bars, where they came from this account's server."""
-        server = self.account.partition("/")[2].rpartition("/")[0]
+        server = AccountName.of(self.account).server
         return [
             StoredMarket(
                 feed.removeprefix(f"{server}|").rsplit("|", 2)[0],

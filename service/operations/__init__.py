@@ -1,1 +1,1 @@
-"""Running unattended: supervision, alerts, logs, backups, secrets and checks."""
+"""Running unattended: supervision, status, logs and backups."""

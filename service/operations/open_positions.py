@@ -6,6 +6,7 @@ from typing import Any
 
 from bridge.errors import InputError
 from service.home.folder import Home
+from service.journal.account_name import AccountName
 from service.journal.database import open_journal
 from service.journal.durable import stored_books
 from service.journal.memory import StorageError
@@ -26,7 +27,7 @@ def open_positions(home: Home) -> list[dict[str, Any]] | None:
         entries = [market.entry for market in books.markets.values() if market.entry]
         held = [(trade.symbol, trade.lots, trade.stop, False) for trade in books.trades.values()]
         held += [(e.symbol, e.side * (e.lots - e.filled), e.stop, True) for e in entries]
-        mode, login = account.partition("/")[0], account.rpartition("/")[2]
+        mode, _, login = AccountName.of(account)
         found += [
             {"mode": mode, "login": int(login), "symbol": symbol, "lots": round(lots, 8),
              "stop": stop or None, "pending": pending}

@@ -6,21 +6,19 @@ from contextlib import suppress
 from typing import Any
 
 from models.errors import ModelError
-from models.gate import Standing
+from models.gate import CLAIMS, Standing
 from models.store import ModelStore
 from service.home import requests
 from service.home.folder import Home
 from service.home.lock import is_held
 from service.home.status_file import config_digest, read_status
 from service.operations.background import state as background
-from service.roster import Roster
+from service.roster import NO_MODEL_YET, Roster
 
 Facts = dict[str, Any]
 
 # The trader writes every few seconds, and a slow terminal may hold it up for a few timeouts.
 STALE_SECONDS = 120
-_FIRST_MODEL = "no model yet"
-_CLAIMS = ("active_wins", "active_loses", "challenger_wins", "challenger_leads")
 
 
 def status(home: Home, now: float | None = None) -> Facts:
@@ -110,7 +108,7 @@ def _troubles(seen: Facts) -> list[str]:
     troubles = [
         f"{fault['symbol']}: {fault['text']}" if fault["symbol"] else fault["text"]
         for fault in seen["faults"]
-        if not (fault["code"] == "decision" and fault["text"].startswith(_FIRST_MODEL))
+        if not (fault["code"] == "decision" and fault["text"].startswith(NO_MODEL_YET))
     ]
     if seen["positions"] is None and not troubles:
         troubles.append("the account has not been read")
@@ -149,7 +147,7 @@ def _model(store: ModelStore, standing: Standing) -> Facts:
         "proven": standing.proven,
         "evidence": standing.describe(),
         "scored_bars": standing.active_wins.bars,
-        "odds": {claim: round(getattr(standing, claim).odds, 2) for claim in _CLAIMS},
+        "odds": {claim: round(getattr(standing, claim).odds, 2) for claim in CLAIMS},
         "recipe": None,
         "agent": None,
         "summary": "",

@@ -4,7 +4,6 @@ Deposits, withdrawals and other people's trades change the money at work, and ar
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from bridge.broker import Deal, DealKind
 from bridge.errors import InputError
 from models.state.features import WINDOW
 from service.home.folder import Home
+from service.journal.account_name import AccountName
 from service.journal.books import LOT_NOISE
 from service.journal.reading import AccountReader, Mark, accounts, reading
 from service.report.record import OpenTrade, Record, Series, Tracing
@@ -25,17 +25,6 @@ _CLOCK_SKEW_SECONDS = MINUTE  # a deal is stamped by the broker, and a mark by t
 
 class NoRecordError(InputError):
     """There is nothing to show yet."""
-
-
-class AccountName(NamedTuple):
-    mode: str
-    server: str
-    login: str
-
-    @classmethod
-    def of(cls, key: str) -> "AccountName":
-        mode, _, rest = key.partition("/")
-        return cls(mode, *rest.rpartition("/")[::2])
 
 
 @dataclass(frozen=True)
@@ -60,7 +49,7 @@ class AccountRecord:
 
 
 def read_account(home: Home, name: str = "", most: int = _ALL) -> AccountRecord:
-    """`name` is any part of "mode/server/login". Of those that fit, the latest to run is read.
+    """`name` is a mode, server, login or whole key. Of those that fit, the latest is read.
 
     `most` bounds the events, and each market's bars.
     """
@@ -69,9 +58,7 @@ def read_account(home: Home, name: str = "", most: int = _ALL) -> AccountRecord:
         raise NoRecordError(nothing)
     with reading(home.journal) as db:
         known = accounts(db)
-        fitting = [key for key in known if key == name] or [
-            key for key in known if name.lower() in key.lower()
-        ]
+        fitting = [k for k in known if name.lower() in ("", k.lower(), *AccountName.of(k.lower()))]
         if not fitting:
             listed = f"No account fits {name!r}. The journal has: {', '.join(known)}."
             raise NoRecordError(listed if known else nothing)
@@ -80,7 +67,7 @@ def read_account(home: Home, name: str = "", most: int = _ALL) -> AccountRecord:
 
 def _record(reader: AccountReader, most: int) -> AccountRecord:
     marks, deals = reader.marks(), reader.deals()
-    ours = _ours(deals, reader.magics())
+    ours = reader.ours(deals)
     time, _, equity, floating = np.array(marks).T
     profit = _booked(marks, ours) + floating
     made = np.diff(profit, prepend=0)
@@ -107,17 +94,6 @@ def _record(reader: AccountReader, most: int) -> AccountRecord:
         reader.account, record, at_work, round(float(profit[-1]), 2), float(floating[-1]), ours,
         round(transfers, 2), round(others, 2),
     )  # fmt: skip
-
-
-def _ours(deals: list[Deal], magics: set[int]) -> list[Deal]:
-    """A charge that names no position may be our commission, so it is laid at our door."""
-    positions = {deal.position_id for deal in deals if deal.side and deal.magic in magics}
-    return [
-        deal
-        for deal in deals
-        if deal.position_id in positions
-        or (deal.kind is DealKind.CHARGE and not deal.position_id and deal.net < 0)
-    ]
 
 
 def _booked(marks: list[Mark], deals: list[Deal]) -> Series:

@@ -13,9 +13,10 @@ from service.evidence.curve import Curve
 from service.evidence.verdict import MIN_DAYS, Finding, examine
 from service.evidence.wording import counted, finding_sentence
 from service.home.folder import Home
+from service.journal.account_name import AccountName
 from service.operations.status import status
 from service.operations.status_text import banner
-from service.report.account import AccountName, AccountRecord
+from service.report.account import AccountRecord
 from service.report.record import Record, Series
 from service.report.summary import Summary
 from service.research.run import RoundTrip

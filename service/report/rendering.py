@@ -8,7 +8,7 @@ from typing import Any
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from bridge.clock import iso
+from bridge.clock import minute
 from service.report import charts, tables, trade_list
 
 
@@ -36,7 +36,7 @@ def _environment(page: str) -> Environment:
         lstrip_blocks=True,
     )
     environment.globals |= {"charts": charts, "tables": tables, "trade_list": trade_list}
-    environment.filters |= {"number": _number, "minute": _minute, "sentence": _sentence}
+    environment.filters |= {"number": _number, "minute": minute, "sentence": _sentence}
     return environment
 
 
@@ -49,10 +49,6 @@ def _number(value: float, style: str = ",.2f") -> str:
     """What rounds to zero has no sign."""
     text = format(value, style)
     return text if text.strip("+-0.%") else text.lstrip("+-")
-
-
-def _minute(time: int) -> str:
-    return iso(time)[:16].replace("T", " ")
 
 
 def _sentence(text: str) -> Markup:

@@ -8,7 +8,7 @@ import numpy as np
 from models.state import indicators
 from models.state.features import WINDOW
 from models.state.patterns import FAST_PERIOD, SLOW_PERIOD, STOCHASTIC_PERIOD
-from service.journal.memory import Event
+from service.journal.memory import NO_ENTRY, Event
 from service.report.record import Record, Tracing
 
 # Two moving averages and a Stochastic: the patterns' own, and slower ones that the state also has.
@@ -91,7 +91,7 @@ def policy_maps(market: Tracing) -> list[PolicyMap]:
 
 def skipped(events: list[Event]) -> list[Skipped]:
     """Entries that a rule refused or delayed, the commonest reason first."""
-    held_back = [event for event in events if event.text.startswith("no entry: ")]
+    held_back = [event for event in events if event.text.startswith(NO_ENTRY)]
     latest = {event.code: event for event in held_back}
     counts = Counter(event.code for event in held_back)
     return [Skipped(code, times, latest[code]) for code, times in counts.most_common()]

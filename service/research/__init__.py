@@ -1,1 +1,1 @@
-"""Judging models on history: backtests, walk-forwards, searches and audits."""
+"""Bars as datasets, and the engine played over them."""

@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from bridge.bars import DAY, HOUR, TIMEFRAMES
-from bridge.clock import iso, seconds
+from bridge.clock import iso, minute, seconds
 from bridge.errors import InputError
 from models.recipe import MIN_BARS, Recipe
 from models.state.features import WINDOW
@@ -88,7 +88,7 @@ class _Diary:
         self._told: Counter[tuple[str, str]] = Counter()
 
     def note(self, event: Event) -> None:
-        when = iso(event.time)[:16].replace("T", " ")
+        when = minute(event.time)
         kind = event.code if event.kind == "note" else event.kind
         if kind not in (*_TOLD_A_MONTH, "model", "halt"):
             return

@@ -22,6 +22,8 @@ class LossLimits:
         self.daily_line = self.total_line = 0.0
         self._unexplained = 0.0
         if anchors := journal.books.anchors:
+            if limits.initial_balance not in (None, anchors.stated):  # it allows for old transfers
+                anchors.stated, anchors.scale = limits.initial_balance or 0.0, 1.0
             self._draw_lines(anchors)
 
     def watch(self, now: int, account: Account, new_deals: list[Deal]) -> None:
@@ -75,7 +77,8 @@ class LossLimits:
         next_reset, balance = self._reset_after(now), account.balance
         today = [d for d in deals if d.time >= next_reset - DAY and d.kind is not DealKind.TRANSFER]
         opening = balance - sum(deal.net for deal in today)
-        return Anchors(balance, balance, opening, opening, balance, 0.0, next_reset)
+        stated = self._limits.initial_balance or 0.0
+        return Anchors(balance, balance, opening, opening, balance, 0.0, next_reset, stated=stated)
 
     def _reset(self, books: Books, anchors: Anchors, now: int) -> None:
         if now < anchors.next_reset:

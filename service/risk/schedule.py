@@ -6,13 +6,12 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from bridge.bars import DAY, HOUR, MINUTE
-from bridge.clock import NEW_YORK, Zone, weekday
+from bridge.clock import NEW_YORK, WEEK_CLOSES, WEEK_OPENS, Zone, of_week
 from bridge.rollover import rollover_ends
 from service.config.events import Calendar
 from service.config.schema import Hours
 
-_FRIDAY_CLOSE = 4 * DAY + 17 * HOUR  # into the New York week
-_WEEKEND = 2 * DAY
+_WEEKEND = WEEK_OPENS - WEEK_CLOSES
 
 
 class Window(NamedTuple):
@@ -72,7 +71,7 @@ class Schedule:
         if not self._weekend:
             return None
         there = self._zone.convert(time, NEW_YORK)
-        to_close = _FRIDAY_CLOSE - weekday(there) * DAY - there % DAY
+        to_close = WEEK_CLOSES - of_week(there)
         if -_WEEKEND < to_close <= self._lead + max(0, self._step - 1):
             ends = NEW_YORK.convert(there + to_close + _WEEKEND, self._zone)
             return Window("weekend", "flat for the weekend", ends, flat=True)

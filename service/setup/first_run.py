@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from bridge.errors import BrokerError, InputError
+from bridge.symbol import LONGEST_NAME
 from bridge.terminal.broker import open_terminal
 from bridge.terminal.settings import TerminalSettings
 from service.home.folder import Home
@@ -12,8 +13,6 @@ from service.setup.files import write_files
 from service.setup.installs import PROGRAM, Install, find_installs
 from service.setup.survey import USUAL_SYMBOL, Survey, survey
 from service.setup.timer import Timer
-
-_MOST_SYMBOL_LENGTH = 29
 
 
 def choose_terminal(
@@ -39,7 +38,7 @@ def check_request(home: Home, symbols: list[str], force: bool) -> None:
             "one and keeps a copy of this one."
         )
     for symbol in symbols:
-        if not (0 < len(symbol) <= _MOST_SYMBOL_LENGTH and symbol.isprintable()) or "," in symbol:
+        if not (0 < len(symbol) <= LONGEST_NAME and symbol.isprintable()) or "," in symbol:
             raise InputError(f"{symbol!r} is not a symbol. Give --symbol once for each.")
 
 

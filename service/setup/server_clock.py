@@ -12,14 +12,20 @@ from numpy.typing import NDArray
 
 from bridge.bars import DAY, HOUR, MINUTE
 from bridge.broker import Feed
-from bridge.clock import NEW_YORK, USUAL_SERVER_ZONE, Zone
+from bridge.clock import (
+    NEW_YORK,
+    USUAL_SERVER_ZONE,
+    WEEK_CLOSES,
+    WEEK_OPENS,
+    Zone,
+    of_week,
+    shifted,
+)
 from bridge.errors import BrokerError
 from service.setup.timer import Timer
 
 Times = NDArray[np.int64]
 
-_WEEK = 7 * DAY
-_WEEK_ENDS, _WEEK_OPENS = 4 * DAY + 17 * HOUR, 6 * DAY + 17 * HOUR  # from Monday, in New York
 _HISTORY_BARS = 8_000  # sixteen months: both changes of season, and little of an earlier clock
 _LEAST_WEEKS = 4
 _LEAST_FIT = 0.75  # holidays end some weeks early
@@ -79,7 +85,7 @@ def infer_zone(tick: Tick, weeks: Weeks, utc: float) -> Finding:
         why = f"it fits a fresh tick, but {best[0].name} fits {history} better."
         return Finding(today[0].name, False, why)
     # By the ends alone, a broker that stops an hour early would pass for another zone.
-    if best and _fit(weeks.opens, best[0], _WEEK_OPENS) >= _LEAST_FIT * len(weeks.opens):
+    if best and _fit(weeks.opens, best[0], WEEK_OPENS) >= _LEAST_FIT * len(weeks.opens):
         if not tick.fresh:
             return _among(best, f"it fits {history}")
         why = f"it fits {history}, but not a fresh tick. Is this computer's clock right?"
@@ -94,7 +100,7 @@ def infer_zone(tick: Tick, weeks: Weeks, utc: float) -> Finding:
 
 def _best_fits(zones: list[Zone], weeks: Weeks) -> list[Zone]:
     """Those on which the weeks end when they should, and that no other clearly beats."""
-    fits = {zone: _fit(weeks.ends, zone, _WEEK_ENDS) for zone in zones}
+    fits = {zone: _fit(weeks.ends, zone, WEEK_CLOSES) for zone in zones}
     most = max(fits.values(), default=0)
     if most < max(_LEAST_WEEKS, _LEAST_FIT * len(weeks.ends)):
         return []
@@ -110,21 +116,15 @@ def _among(zones: list[Zone], evidence: str) -> Finding:
 def _candidates() -> list[Zone]:
     """The commonest first, as the first wins a tie."""
     offsets = range(-12 * HOUR, 14 * HOUR + 1, _OFFSET_STEP)
-    fixed = [_shifted("UTC", offset) for offset in offsets]
-    american = [_shifted("NY", hours * HOUR) for hours in (0, 5, 6, 8)]
+    fixed = [shifted("UTC", offset) for offset in offsets]
+    american = [shifted("NY", hours * HOUR) for hours in (0, 5, 6, 8)]
     return [Zone(name) for name in (USUAL_SERVER_ZONE, *_EUROPEAN, *fixed, *american)]
-
-
-def _shifted(base: str, seconds: int) -> str:
-    hours, minutes = divmod(abs(seconds) // MINUTE, 60)
-    shift = f"{'-' if seconds < 0 else '+'}{hours}" + (f":{minutes}" if minutes else "")
-    return base + shift if seconds else base
 
 
 def _ahead(zone: Zone, utc: float) -> float:
     return zone.from_utc(utc) - utc
 
 
-def _fit(times: Times, zone: Zone, of_week: int) -> int:
+def _fit(times: Times, zone: Zone, moment: int) -> int:
     """How many of `times`, read on that clock, fall on this moment of New York's week."""
-    return sum((zone.convert(t, NEW_YORK) + 3 * DAY) % _WEEK == of_week for t in times.tolist())
+    return sum(of_week(zone.convert(t, NEW_YORK)) == moment for t in times.tolist())

@@ -56,7 +56,7 @@ def calls_of_a_busy_day():
     terminal.restart()
     broker.snapshot(0)
     broker.facts()
-    broker.symbol_names()
+    broker.call("symbols_get")
     broker.symbol("EURUSD")
     broker.closed_bars("EURUSD", "H1", np.int64(10))
     broker.history("EURUSD", "D1")

@@ -6,9 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bridge.bars import DAY, HOUR, MINUTE
-from bridge.clock import USUAL_SERVER_ZONE, UTC_ZONE, Zone
+from bridge.clock import USUAL_SERVER_ZONE, UTC_ZONE, Zone, of_week, shifted
 from bridge.files.parsing.table import Table
-from bridge.files.weeks import of_week
 
 Times = NDArray[np.int64]
 
@@ -35,9 +34,7 @@ def zone_of_offsets(
                 "Sunday evening: they are taken as the broker's clock."
             )
             return wall, None
-        hours, minutes = divmod(abs(int(offset[0])) // MINUTE, 60)
-        shift = f"{'-' if offset[0] < 0 else '+'}{hours}" + (f":{minutes:02}" if minutes else "")
-        return wall, f"UTC{shift}" if offset[0] else "UTC"
+        return wall, shifted("UTC", int(offset[0]))
     utc = wall - offset
     if len(np.unique(wall)) == len(np.unique(utc)):  # else an hour repeats in autumn
         for name in _SEASONAL_ZONES:

@@ -14,7 +14,7 @@ from models.learners.agents import POSITIONS
 from models.learners.default.learner import NOTHING
 from models.learners.dqn import DeepQ, export_greedy, greedy
 from models.learners.graph import Graph
-from models.learners.learner import Findings, Progress
+from models.learners.learner import FINE_TUNE_SHARE, Findings, Progress
 from models.learners.networks import Networks
 from models.learners.replay import Replay
 from models.recipe import Recipe
@@ -30,7 +30,6 @@ _MAX_CHANGE = 4.0
 _TO_CHANCE = torch.tensor([-0.8, 0.0, 0.8])  # long less short is twice the expected move
 _BATCH = 256
 _UPDATES_MULTIPLE = 3  # worth travels back one bar for each copy of the target, and those are rare
-_FINE_TUNE_SHARE = 0.1
 
 
 def trend_states(states: Tensor) -> Tensor:
@@ -47,7 +46,7 @@ class ArticleDqnLearner:
 
     def fit(self, steps: Transitions, progress: Progress) -> Findings:
         states = torch.from_numpy(steps.state)
-        share = _FINE_TUNE_SHARE if self._parent.steps else 1
+        share = FINE_TUNE_SHARE if self._parent.steps else 1
         updates = math.ceil(self._recipe.updates * _UPDATES_MULTIPLE * share)
         rate = self._recipe.learning_rate * share**0.5
         # The market upside down as well, or a year's drift would teach it to hold one side.

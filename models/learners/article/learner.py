@@ -15,7 +15,7 @@ from models.action import BAND, sides
 from models.learners.actor_critic import ActorCritic
 from models.learners.agents import POSITIONS
 from models.learners.graph import INTEGER, Graph
-from models.learners.learner import Findings, Progress
+from models.learners.learner import FINE_TUNE_SHARE, Findings, Progress
 from models.learners.networks import Networks
 from models.learners.replay import Replay
 from models.recipe import PATTERN_COUNT, Recipe
@@ -33,7 +33,6 @@ _LABEL_SCALE = _STATE_SCALE = 20.0  # forecasts lie within a few hundredths of 0
 _BATCH, _EPISODES = 64, 4
 _NOISE, _NOISE_MEMORY = 0.3, 0.85
 THRESHOLD = 0.1  # the Wizard's: a vote this strong opens a position, or closes the opposite one
-_FINE_TUNE_SHARE = 0.1
 
 
 class ArticleLearner:
@@ -50,7 +49,7 @@ class ArticleLearner:
 
     def fit(self, steps: Transitions, progress: Progress) -> Findings:
         if self._forecasters.steps:
-            self._learn(steps, _FINE_TUNE_SHARE, progress)
+            self._learn(steps, FINE_TUNE_SHARE, progress)
         else:
             split = int(len(steps) * TRAINING_SHARE)
             self._learn(steps[:split], 1, progress)

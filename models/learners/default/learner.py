@@ -11,7 +11,7 @@ from models.learners.agents import POSITIONS, Agents
 from models.learners.default.forecaster import Forecaster, describe
 from models.learners.dqn import DeepQ
 from models.learners.graph import Graph
-from models.learners.learner import Findings, Progress
+from models.learners.learner import FINE_TUNE_SHARE, Findings, Progress
 from models.learners.replay import Replay
 from models.recipe import Recipe
 from models.reward import Transitions
@@ -22,7 +22,6 @@ _SEEDS = 2  # agents, whose actions are averaged
 _BATCH = 128
 _STATE_SCALE, _STATE_LIMIT = 10.0, 10.0
 _CHANCE_SLOPE = 1.6  # the logistic curve closest to the normal distribution's
-_FINE_TUNE_SHARE = 0.1
 
 
 class DefaultLearner:
@@ -41,7 +40,7 @@ class DefaultLearner:
             return Findings(False, f"{NOTHING}: no rule stands out from noise.", details)
 
         steps = steps[-max(belief.bars, 2) :]
-        share = _FINE_TUNE_SHARE if self.agents.critic.steps else 1
+        share = FINE_TUNE_SHARE if self.agents.critic.steps else 1
         updates = max(round(self._recipe.updates * share), 1)
         rate = self._recipe.learning_rate * share**0.5
         self.agents.learn(self.replay(steps), updates, _BATCH, rate, progress)

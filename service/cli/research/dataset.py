@@ -2,11 +2,13 @@
 
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from bridge.errors import InputError
+from bridge.symbol import LONGEST_NAME
+from models import recipe as recipes
 from service.cli.common import say
 from service.home.folder import Home
 
@@ -38,10 +40,10 @@ Clock = Annotated[
     typer.Option("--clock", help="The file's time zone, if not the broker's: UTC, NY+7, ..."),
 ]
 RecipeName = Annotated[
-    Literal["default", "article"] | None, typer.Option("--recipe", help="Default: the market's.")
+    recipes.RecipeName | None, typer.Option("--recipe", help="Default: the market's.")
 ]
 Pattern = Annotated[int | None, typer.Option(help="Article recipe: one pattern, 0-9.")]
-AgentName = Annotated[Literal["ddpg", "td3", "dqn"] | None, typer.Option("--agent")]
+AgentName = Annotated[recipes.AgentName | None, typer.Option("--agent")]
 
 
 def choose_market(config: "Config", symbol: str | None, timeframe: str | None) -> "Market":
@@ -49,7 +51,7 @@ def choose_market(config: "Config", symbol: str | None, timeframe: str | None) -
 
     if symbol is None and len(config.markets) == 1:
         symbol = config.markets[0].symbol
-    if not symbol or len(symbol) > 29:
+    if not symbol or len(symbol) > LONGEST_NAME:
         raise InputError("Name the symbol, for example --symbol EURUSD.")
     listed = config.listed(symbol)
     if not (timeframe := timeframe or (listed.timeframe if listed else None)):

@@ -13,6 +13,7 @@ from models.action import side
 from models.errors import ModelError
 from models.state.features import WINDOW, states
 from models.store import ModelStore
+from service.engine.advice import BENCHED
 from service.evidence.audit.journalled import Decided, Journalled
 from service.journal.memory import Journal
 from service.research.backtest import opinions_of
@@ -74,7 +75,7 @@ class Replayed:
         spells = [
             (model, benched, list(rows))
             for (model, benched), rows in groupby(
-                decisions, lambda row: (decisions[row].model, "benched" in decisions[row].reason)
+                decisions, lambda row: (decisions[row].model, BENCHED in decisions[row].reason)
             )
         ]
         ends = [rows[0] for _, _, rows in spells[1:]] + [len(history)]

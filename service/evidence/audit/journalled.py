@@ -15,6 +15,7 @@ from bridge.symbol import Symbol
 from models.history import History
 from models.state.features import WINDOW
 from service.config.schema import Config, Market
+from service.journal.account_name import AccountName
 from service.journal.replay import Replay
 from service.pricing import feed_name
 from service.research.dataset import Dataset
@@ -79,7 +80,7 @@ def traded_markets(db: sqlite3.Connection, since: int) -> list[Traded]:
 
 def read_market(db: sqlite3.Connection, config: Config, traded: Traded, since: int) -> Journalled:
     market, zone = config.market(traded.symbol, traded.timeframe), Zone(config.zone_name)
-    server = traded.account.partition("/")[2].rpartition("/")[0]
+    server = AccountName.of(traded.account).server
     replay = Replay(db, market.name, config.learning.replay_bars)
     history, described, feed = replay.history(), replay.description(), replay.feed() or ""
     if described is None or not feed.startswith(f"{server}|"):

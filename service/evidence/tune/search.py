@@ -67,8 +67,5 @@ def _suggest(study: optuna.Study, trial: optuna.Trial, recipe: Recipe) -> dict[s
     settings: dict[str, Any] = {}
     for name, (low, high) in space_of(recipe).items():
         log = high >= 10 * low > 0
-        if isinstance(low, int) and isinstance(high, int):
-            settings[name] = trial.suggest_int(name, low, high, log=log)
-        else:
-            settings[name] = trial.suggest_float(name, low, high, log=log)
+        settings[name] = trial.suggest_float(name, low, high, log=log)
     return settings

@@ -47,11 +47,6 @@ def pulse(home: Home) -> int:
     return 0
 
 
-def last_failure(home: Home) -> str:
-    """Why the trader last ended unasked since `start`; empty if it has not."""
-    return read_record(home).failure
-
-
 def read_record(home: Home) -> Record:
     with suppress(OSError, ValueError):
         stored = json.loads(home.supervisor.read_bytes())

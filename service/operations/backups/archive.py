@@ -84,7 +84,12 @@ def copy_state(home: Home, folder: Path) -> None:
     """The copy is itself a home."""
     folder.mkdir(parents=True)
     for database in databases(home.root):
-        _copy_database(database, folder / database.name)
+        try:
+            _copy_database(database, folder / database.name)
+        except FailedError:
+            if database not in (home.trials, home.studies):  # research must not cost the books
+                raise
+            (folder / database.name).unlink(missing_ok=True)
     for path in (*home.root.glob("*.toml"), home.identity, *home.models.glob("*")):
         copy = folder / path.relative_to(home.root)
         copy.parent.mkdir(exist_ok=True)

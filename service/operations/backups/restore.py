@@ -2,15 +2,11 @@
 
 import filecmp
 import json
-import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from bridge.errors import BrokerError, FailedError, InputError
-from service.config.loading import load_trading_config
-from service.config.terminal import terminal_for
-from service.daemon.session import Session
+from bridge.errors import FailedError, InputError
 from service.home import requests
 from service.home.folder import Home
 from service.home.lock import BusyError, holding
@@ -54,24 +50,6 @@ def restore(home: Home, backup: Path) -> Path:
             ) from error
     home.status.unlink(missing_ok=True)
     return aside
-
-
-def reconcile(home: Home) -> str:
-    """Book what happened at the broker since. Sends no order. Returns why not, if it cannot."""
-    try:
-        config = load_trading_config(home)
-        with (
-            terminal_for(config) as terminal,
-            closing(Session(home, config, terminal, time.time, lambda _: None, exits_only=True))
-            as session,
-        ):  # fmt: skip
-            for position in session.engine.read_account(session.now()).positions:
-                if position.stop and (trade := session.journal.books.trades.get(position.id)):
-                    trade.stop = position.stop
-            session.journal.commit()
-    except (BrokerError, InputError) as error:
-        return str(error)
-    return ""
 
 
 def _moves(home: Home, old: Home, aside: Path) -> list[tuple[Path, Path]]:

@@ -110,8 +110,7 @@ class Probe:
             self._checks.append(self._close()._replace(name="earlier probe"))
             before = self._read()
         held = [e for e in _held(before) if e.symbol == self._symbol or e.magic == self._magic]
-        apart = before.account.hedging and not account["fifo_close"]
-        if any(not apart or each.magic == self._magic for each in held):
+        if any(not before.account.hedging or each.magic == self._magic for each in held):
             text = "A position or order is in the way on this symbol, so nothing was opened."
             _halt("probe", text, "Close it first, or list another market first.")
         self._earlier_deals, self._position_ids = {deal.ticket for deal in before.deals}, set()

@@ -118,7 +118,6 @@ def test_an_unknown_symbol_suggests_the_brokers_name(terminal, broker):
     with pytest.raises(InputError, match=r"no symbol GBPUSD\. It has GBPUSD\.m") as raised:
         broker.quote("GBPUSD")
     assert isinstance(raised.value, BrokerError)
-    assert broker.symbol_names() == ["EURUSD", "GBPUSD.m"]
 
 
 def test_profit_needs_a_conversion_rate_but_may_be_under_a_cent(terminal, broker):

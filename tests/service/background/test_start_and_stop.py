@@ -33,7 +33,7 @@ def test_a_daemon_outlives_start_and_a_kill_and_then_stays_stopped(home, termina
     wait_until(lambda: terminal.account.positions and serves(port) and backups(home, "daily"))
 
     kill_trader(home)
-    assert "its process ended" in state.last_failure(home)
+    assert "its process ended" in state.read_record(home).failure
     running = processes(home)
     assert len(running) >= 4  # supervisor, trader, link and dashboard
 

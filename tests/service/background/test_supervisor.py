@@ -98,7 +98,7 @@ def test_a_beating_trader_is_left_alone_and_so_is_a_failed_dashboard(watched, al
 def test_status_tells_of_a_restart_to_come_and_stop_cuts_the_wait_short(watched, home):
     with FileLock(home.supervisor_lock):
         watched.start("sys.exit('error: the disk is full')", pauses=(600,))
-        wait_until(lambda: state.last_failure(home))
+        wait_until(lambda: state.read_record(home).failure)
         told = status(home)
     assert (told["state"], told["healthy"]) == ("restarting", False)
     assert "the disk is full" in status_text(told)
@@ -109,7 +109,7 @@ def test_a_trader_that_will_not_stop_is_killed(watched, home):
     trader = wait_until(lambda: state.read_record(home).trader)
     watched.stop()
     assert not is_running(trader)
-    assert "was killed" in state.last_failure(home)
+    assert "was killed" in state.read_record(home).failure
 
 
 def test_a_return_after_a_reboot_reaches_the_webhook(watched, home, web, monkeypatch):

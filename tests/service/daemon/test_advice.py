@@ -9,7 +9,7 @@ import pytest
 from bridge.bars import DAY, HOUR
 from bridge.clock import Zone
 from models.state.features import FEATURE_NAMES
-from service.daemon.run import BarClose
+from service.daemon.wakeups import BarClose
 from tests.markets import random_walk
 from tests.service.cli.command import mt5pilot
 from tests.simple_models import store_model
