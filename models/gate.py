@@ -16,6 +16,7 @@ from models.errors import ModelError
 
 FORMAT = 1
 ODDS = 25.0
+BENCH_ODDS = 5.0  # lower, as a wrong bench loses no money and a late one does
 _STAKES = (0.03, 0.07, 0.15)  # of wealth, per standard deviation; each suits an edge of that size
 _MAX_WEALTH = 20 * ODDS  # nor does an old good record hide a new bad one
 _MAX_REWARD = 6.0  # either way: one wild bar neither ruins the gambler nor makes his fortune
@@ -120,7 +121,8 @@ class Standing:
             f"The active model {state}: over {self.active_wins.bars:,} unseen bars, odds of "
             f"{self.active_wins.odds:.1f} that it beats flat and {self.active_loses.odds:.1f} that "
             f"it loses; the challenger has {self.challenger_wins.odds:.1f} against flat and "
-            f"{self.challenger_leads.odds:.1f} against it ({ODDS:.0f} convinces)."
+            f"{self.challenger_leads.odds:.1f} against it "
+            f"({ODDS:.0f} convinces, {BENCH_ODDS:.0f} benches)."
         )
 
     def _with_active_retired(self) -> tuple[str, ...]:
@@ -147,7 +149,7 @@ def judge(standing: Standing, challenger_trades: bool) -> tuple[Standing, Change
         why = f"{_record(standing.challenger, 'beat', wins)} It replaces {standing.active}, which"
         return promoted, "promote", f"{why} {rival}."
     # Each verdict clears the opposite evidence, so that only later bars can overturn it.
-    if standing.active_loses.convincing and not standing.benched:
+    if standing.active_loses.odds >= BENCH_ODDS and not standing.benched:
         doubted = replace(standing, proven=False, active_wins=_cleared(standing.active_wins))
         if standing.pinned:
             return doubted, None, doubted.describe()

@@ -30,7 +30,15 @@ class Judgement:
     @property
     def sentence(self) -> str:
         found_nothing = all(run.found_nothing for run in self.runs)
-        return wording.sentence(self.finding, len(self.curve.time), self.trials, found_nothing)
+        said = wording.sentence(self.finding, len(self.curve.time), self.trials, found_nothing)
+        if self.out_of_room:
+            said += f" The drawdown limit ended its trading on {self.out_of_room[:10]}."
+        return said
+
+    @cached_property
+    def out_of_room(self) -> str | None:
+        ends = [_out_of_room(run) for run in self.runs]
+        return max(ends) if all(ends) else None
 
     @cached_property
     def baselines(self) -> dict[str, Curve]:
@@ -54,7 +62,7 @@ class Judgement:
             "fine_tunes": sum(run.fine_tunes for run in runs),
             "promotions": sum(run.promotions for run in runs),
             "halts": sum(event.kind == "halt" for run in runs for event in run.events),
-            "out_of_room": max(ends) if all(ends := [_out_of_room(run) for run in runs]) else None,
+            "out_of_room": self.out_of_room,
             "baselines": {name: each.facts() for name, each in self.baselines.items()},
             "seeds": [curve_of([run]).facts() | {"trades": len(run.trades)} for run in runs],
             "unseen": finding and _unseen_facts(finding),

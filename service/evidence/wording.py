@@ -26,7 +26,7 @@ def finding_sentence(finding: Finding, where: str, trials: int, found_nothing: b
         return f"No evidence of an edge: the model {why} {where}."
     change = curve.net_profit / curve.start
     result = f"{where} it {'made' if change > 0 else 'lost'} {abs(change):.2%} after costs"
-    luck = "luck explains" if trials == 1 else f"luck explains in {trials:,} trials"
+    luck = "luck could explain" + (f" in {trials:,} trials" if trials > 1 else "")
     if finding.verdict == "edge":
         return f"An edge: {result}, which is more than {luck}, and not the work of a long trend."
     if finding.verdict == "loses":
@@ -81,8 +81,6 @@ def details(facts: dict[str, Any]) -> list[tuple[str, str]]:
         rows.append(("Learning", learning))
     if facts["halts"]:
         rows.append(("Loss limits", f"halted trading {counted(facts['halts'], 'time')}"))
-    if ended := facts["out_of_room"]:
-        rows.append(("Drawdown limit", f"reached: it allowed no trade after {ended[:10]}"))
     if (unseen := facts["unseen"]) and facts["trades"]:
         confidence = (
             f"{unseen['deflated_sharpe']:.3f} after {counted(facts['trials'], 'trial')}, and "

@@ -1,7 +1,6 @@
 """The demo's experiment: train on one year, then paper-trade the next with learning on."""
 
 import re
-from collections import Counter
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from datetime import datetime
@@ -23,7 +22,6 @@ from service.research.sources import from_ecb, from_file
 
 _YEARS = [seconds(datetime(year, 1, 1)) for year in (2023, 2024, 2025)]
 _MOST_BARS = 6_500  # a year of hours; more would not keep a demo short
-_TOLD_A_MONTH = {"fill": 2, "fine_tune": 1}
 
 
 def demo_data(bars: Path | None, symbol: str | None, timeframe: str | None) -> Dataset:
@@ -81,22 +79,32 @@ def train_and_trade(
 
 
 class _Diary:
-    """Tells each change of model and halt, and each month's first orders and fine-tune."""
+    """Tells each change of model and halt, and each month's first trade and fine-tune."""
 
     def __init__(self, tell: Callable[[str], None]) -> None:
         self._tell, self.left_out = tell, 0
-        self._told: Counter[tuple[str, str]] = Counter()
+        self._told: set[tuple[str, str]] = set()
+        self._holding = self._entry_told = False
 
     def note(self, event: Event) -> None:
         when = minute(event.time)
-        kind = event.code if event.kind == "note" else event.kind
-        if kind not in (*_TOLD_A_MONTH, "model", "halt"):
+        if event.kind == "fill":
+            self._holding = not self._holding
+            if self._holding:
+                self._entry_told = self._is_first(when, "trade")
+            told = self._entry_told
+        elif event.code == "fine_tune":
+            told = self._is_first(when, "fine-tune")
+        elif not (told := event.kind in ("model", "halt")):
             return
-        self._told[when[:7], kind] += 1
-        if kind in _TOLD_A_MONTH and self._told[when[:7], kind] > _TOLD_A_MONTH[kind]:
-            self.left_out += 1
-        else:
+        if told:
             self._tell(f"  {when}  {event.text}")
+        self.left_out += not told
+
+    def _is_first(self, when: str, what: str) -> bool:
+        first = (when[:7], what) not in self._told
+        self._told.add((when[:7], what))
+        return first
 
 
 def _span(data: Dataset) -> str:

@@ -21,6 +21,10 @@ ECB_NOTE = (
     "The prices are the European Central Bank's daily reference rates. They are closes only: "
     "highs, lows and stops are cruder than on real bars."
 )
+_UNKNOWN_POINT = (
+    "costs.min_spread_points is below that spread and is not used, as brokers differ a "
+    "hundredfold in this symbol's point. State the market's spec.digits to use it."
+)
 
 
 def from_file(config: Config, market: Market, path: Path, clock: str | None = None) -> Dataset:
@@ -103,6 +107,13 @@ def _assumed(
     if spec.digits is not None:  # the spread column is the broker's too
         bars = replace(bars, spread_points=bars.spread_points * 10.0 ** (digits - spec.digits))
     usual = symbol.spread_points * (bars.open / price if spec.spread_points is None else 1.0)
+    if (floor := market.costs.min_spread_points) is not None and spec.spread_points is None:
+        if floor < symbol.spread_points and spec.digits is None and not _is_currency_pair(symbol):
+            notes.append(_UNKNOWN_POINT)
+            costs = CostSettings(**market.costs.model_dump(exclude={"min_spread_points"}))
+            market = market.model_copy(update={"costs": costs})
+        else:
+            notes.append(f"costs.min_spread_points = {floor:g} takes the place of that spread.")
     return _in_file_points(market, symbol), symbol, _with_spreads(bars, usual, market)
 
 

@@ -50,6 +50,7 @@ class DefaultLearner:
         self._trades.fill_(bool(rewards.sum() > 2 * np.linalg.norm(rewards)))
         if not self._trades:
             summary = f"{NOTHING}: costs outweigh the best rule, which is to {describe(belief)}."
+            summary += " If your broker charges less, state that under [costs]."
             return Findings(False, summary, details)
         return Findings(True, f"Learned to {describe(belief)}.", details)
 

@@ -54,7 +54,7 @@ def test_a_run_that_the_drawdown_limit_cut_short_says_so():
     run = play(dataset(bars, **SETTINGS["out of room"]), changing_sides(bars, every=3))
 
     last_trade = iso(run.trades[-1].closed)[:10]
-    assert f"allowed no trade after {last_trade}" in judge([run]).text()
+    assert f"ended its trading on {last_trade}" in judge([run]).text()
     assert run.equity.min() > 96_000 and not run.position[-500:].any()
 
 
