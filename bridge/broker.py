@@ -9,6 +9,7 @@ from enum import StrEnum
 from typing import Protocol
 
 from bridge.bars import Bars
+from bridge.errors import BrokerError
 from bridge.symbol import Symbol
 
 
@@ -115,6 +116,14 @@ class Snapshot:
     positions: list[Position]  # oldest first
     orders: list[Order]
     deals: list[Deal]  # oldest first
+
+
+class NoDealsError(BrokerError):
+    """All but the deals was read: enough to get out, and not to settle anything."""
+
+    def __init__(self, why: str, rest: Snapshot) -> None:
+        super().__init__(why)
+        self.rest = rest
 
 
 @dataclass(slots=True)

@@ -12,6 +12,7 @@ from bridge.broker import (
     Account,
     Cancel,
     Close,
+    NoDealsError,
     Open,
     Outcome,
     Protect,
@@ -89,19 +90,29 @@ class TerminalBroker(TerminalFeed):
             working = connection.read("orders_get")
             positions = connection.read("positions_get")
             since = max(int(deals_since) - DAY, 0)
-            deals = connection.read("history_deals_get", since, END_OF_HISTORY)
+            try:
+                deals, failure = connection.read("history_deals_get", since, END_OF_HISTORY), ""
+            except BrokerError as error:
+                deals, failure = [], str(error)
+                try:
+                    connection.ensure()  # a call that hung has cost the link
+                except BrokerError:
+                    raise error from None
             connection.check()
             account = connection.account
             # An empty list may be a failed read. Margin is the weaker sign: orders can take some.
             if not positions and (account["profit"] or (account["margin"] and tries_left)):
                 continue
             if _MONEY(account) == before:  # or the deals might not explain the balance
-                return Snapshot(
+                snapshot = Snapshot(
                     records.to_account(account, connection.terminal),
                     [records.to_position(record) for record in sorted(positions, key=_BY_TIME)],
                     [records.to_order(record) for record in working],
                     [records.to_deal(record) for record in sorted(deals, key=_BY_TIME)],
                 )
+                if failure:
+                    raise NoDealsError(failure, snapshot)
+                return snapshot
         raise BrokerError("The account's figures, positions and deals do not agree yet.")
 
     def send(self, request: Request) -> Result:

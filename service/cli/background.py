@@ -21,6 +21,7 @@ def start(context: typer.Context) -> None:
 
     home = home_of(context)
     config = load_trading_config(home)
+    dashboard = _dashboard_note(config.dashboard.port) if config.dashboard.enabled else ""
     report = switch.start(home, say)
     if report is None:
         print("The daemon is running already. To apply new settings, stop it first.")
@@ -35,8 +36,19 @@ def start(context: typer.Context) -> None:
         print("It keeps trying. `mt5pilot doctor` names the cure.")
     if paused := [market["symbol"] for market in report["markets"] if market["paused"]]:
         print(f"Paused: {', '.join(paused)}. `mt5pilot resume` allows entries again.")
-    if config.dashboard.enabled:
-        print(f"Dashboard: http://127.0.0.1:{config.dashboard.port}")
+    if dashboard:
+        print(dashboard)
+
+
+def _dashboard_note(port: int) -> str:
+    """A page on a port that is taken may show another home's account."""
+    import socket
+
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError:
+        return f"No dashboard: port {port} is taken. Set dashboard.port to another."
+    return f"Dashboard: http://127.0.0.1:{port}"
 
 
 @commands.command()

@@ -10,7 +10,10 @@ from service.cli.common import home_of
 commands = typer.Typer()
 
 # With any of these, `run --once` could not do its work.
-_BLOCKING_FAULTS = {"connection", "cycle", "storage", "decision", "quote", "roster", "clock"}
+_BLOCKING_FAULTS = {
+    *("connection", "cycle", "storage", "decision", "quote", "roster", "clock"),
+    *("forbidden", "real_money", "unconfirmed", "exit", "entry"),
+}
 
 
 @commands.command()
@@ -33,4 +36,4 @@ def run(
         return
     faults = run_once(home, config)
     if blocking := [text for (_, code), text in faults.items() if code in _BLOCKING_FAULTS]:
-        raise FailedError("\n".join(blocking))
+        raise FailedError("\n".join([*blocking, faults.get(("", "learner"), "")]).strip())

@@ -76,8 +76,11 @@ def reconcile(home: Home) -> str:
 
 def _flatten_alone(home: Home, symbol: str, request: Path | None, wait_seconds: float) -> None:
     from service.daemon.run import trading
+    from service.operations.logs import start_logging
 
     with trading(home, load_exit_config(home), exits_only=True) as trader:
+        with suppress(OSError):
+            start_logging(home, "trader")
         with suppress(OSError):  # a full disk must not bar the way out
             request = request or requests.leave(home, "flatten", symbol)
 

@@ -22,6 +22,7 @@ from service.operations.backups.archive import DailyBackup
 from service.operations.desktop import NO_DESKTOP, NO_DESKTOP_CURE, lacks_desktop
 
 _ONCE_PATIENCE_SECONDS = 10  # a terminal that has just started gathers its quotes and bars
+_ONCE_LISTENS_SECONDS = 2  # for a tick, which tells a wrong clock from a closed market
 
 
 @contextmanager
@@ -87,14 +88,17 @@ def run_once(home: Home, config: Config) -> dict[tuple[str, str], str]:
 
 
 def _step_until_ready(trader: Trader) -> None:
-    deadline = time.monotonic() + _ONCE_PATIENCE_SECONDS
+    began = time.monotonic()
     while True:
         good, session = trader.step(), trader.session
-        if good and session and all(stream.filled for stream in session.streams):
+        waited, filled = time.monotonic() - began, False
+        if good and session and (filled := all(stream.filled for stream in session.streams)):
+            silent = all(desk.quote_is_old for desk in session.engine.desks.values())
+            if not silent or waited > _ONCE_LISTENS_SECONDS:
+                return
+        if waited > _ONCE_PATIENCE_SECONDS:
             return
-        if time.monotonic() > deadline:
-            return
-        time.sleep(0.05 if good else 0.5)
+        time.sleep(0.05 if good and not filled else 0.5)
 
 
 def _take_stop_requests(home: Home) -> bool:

@@ -12,7 +12,7 @@ class Controls:
     def __init__(self, engine: Engine, journal: Journal) -> None:
         self._engine, self._journal, self._books = engine, journal, journal.books
 
-    def pause(self, now: int, symbol: str, why: str = "by `mt5pilot pause`") -> None:
+    def pause(self, now: int, symbol: str, why: str = "on request") -> None:
         (self._books.market(symbol) if symbol else self._books).paused = why
         self._journal.note(now, "pause", symbol, "paused", f"paused {why}")
 

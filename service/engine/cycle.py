@@ -7,7 +7,7 @@ cycle and a backtest is the same cycles without the waiting.
 from collections.abc import Callable
 from math import inf
 
-from bridge.broker import Broker, Quote
+from bridge.broker import Broker, NoDealsError, Quote, Snapshot
 from bridge.clock import Zone
 from bridge.errors import BrokerError
 from service.config.schema import Config
@@ -75,7 +75,11 @@ class Engine:
     def trade(self, now: int, entries_until: float = inf) -> View:
         """Read, decide, exit, enter. No entry rests on reads that have grown too old."""
         desks = self._read_quotes(now)
-        view = self.read_account(now)
+        try:
+            view = self.read_account(now)
+        except NoDealsError as error:
+            self._tend_without_deals(now, error.rest)
+            raise
         if self._journal.faults or len(desks) < len(self.desks):  # the connection itself is sound
             for desk in self.desks.values():
                 self._journal.fault(now, desk.symbol, "quote", desk.no_quote)
@@ -121,11 +125,21 @@ class Engine:
         return desks
 
     def read_account(self, now: int) -> View:
-        snapshot = self._broker.snapshot(self._books.deals_since or now)
+        return self._take_in(now, self._broker.snapshot(self._books.deals_since or now))
+
+    def _take_in(self, now: int, snapshot: Snapshot) -> View:
         view = self.view = self.reconciler.reconcile(now, snapshot)
         self.losses.watch(now, view.account, view.new_deals)
         self._sender.changed = False
         return view
+
+    def _tend_without_deals(self, now: int, snapshot: Snapshot) -> None:
+        """A history that cannot be read must not bar the way out. It is asked for again."""
+        books = self._books
+        if books.anchors:
+            since, view = books.deals_since, self._take_in(now, snapshot)
+            books.deals_since = min(since, books.deals_since)
+            self._tend_positions(now, view)
 
     def _decide(self, now: int, desk: Desk, view: View) -> None:
         state, market, quote = desk.state, desk.market, desk.quote

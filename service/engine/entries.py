@@ -89,7 +89,9 @@ class Entries:
         if result.outcome is Outcome.REQUOTED and desk.state.opening.failures >= _MOST_REQUOTES:
             then = Then.DROP
         if result.outcome is Outcome.UNKNOWN:
-            return Refusal("unknown", f"outcome unknown, never resent: {result.detail}", then)
+            return Refusal(
+                "unknown", f"none is confirmed yet, and it is never resent: {result.detail}", then
+            )
         return Refusal(f"broker_{result.outcome}", f"not executed: {result.detail}", then)
 
     def _not_now(self, desk: Desk, market: Market, decision: Decision) -> Refusal | None:

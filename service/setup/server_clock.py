@@ -92,6 +92,7 @@ def infer_zone(tick: Tick, weeks: Weeks, utc: float) -> Finding:
         return Finding(best[0].name, False, why)
     if ticking:
         why = "it fits a fresh tick, but history does not show when its summer time begins."
+        why += " Ask the broker: a fixed offset such as UTC+2 fits too."
         return Finding(ticking[0].name, False, why)
     lack = "its ticks fit no time zone" if tick.fresh else "no tick arrived"
     why = f"{lack} and its history does not tell, so this is only the usual one."

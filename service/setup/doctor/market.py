@@ -69,7 +69,15 @@ def check_market(
         yield _filling(terminal, config, trial_order(symbol, quote, 1))
         step = "minimum lot"
         if len(bars) >= MIN_BARS:
-            yield _minimum_lot(terminal, config, market, account, bars)
+            check = _minimum_lot(terminal, config, market, account, bars)
+            if check.status == "ok" and config.mode == "paper":
+                live = config.model_copy(update={"mode": "live"})
+                later = _minimum_lot(terminal, live, market, account, bars)
+                if later.status != "ok":
+                    check = warning(
+                        step, f"It fits on paper, but not live. {later.text}", later.cure
+                    )
+            yield check
     except (BrokerError, InputError) as error:
         yield failed_by(step, error, "Open its chart in the terminal, and try again in a minute.")
 

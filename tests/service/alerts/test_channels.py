@@ -114,3 +114,8 @@ def test_a_bad_address_is_refused_without_being_quoted(channel, address):
     with pytest.raises(InputError, match="It looks like") as refusal:
         check_address(channel, address)
     assert TOKEN not in str(refusal.value)
+
+
+def test_a_webhook_keeps_its_query(web):
+    assert deliver(f"{web.url}?token=a%20b&format=x", "title", "text") == ""
+    assert web.paths == [f"/{TOKEN}?token=a+b&format=x"]

@@ -5,6 +5,7 @@ import threading
 import time
 import zipfile
 from contextlib import closing
+from zipfile import ZipFile
 
 import pytest
 
@@ -225,3 +226,11 @@ def test_paper_reset_archives_the_account_and_keeps_live_books(rig, damaged):
     rig.restart({"paper": {"balance": 5000.0}})
     rig.cycle()
     assert (rig.lots(), rig.engine.view.account.balance, rig.faults) == (0, 5000, {})
+
+
+def test_a_damaged_study_does_not_cost_the_books_their_backup(rig):
+    rig.signal(LONG)
+    rig.home.studies.touch()
+
+    with ZipFile(back_up(rig.home)) as backup:
+        assert "journal.db" in backup.namelist() and "studies.db" not in backup.namelist()

@@ -1,6 +1,8 @@
 """The home's own models and replay buffer, behind the trader on the stand-in."""
 
-from datetime import UTC, datetime
+import threading
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
 import numpy as np
@@ -9,7 +11,9 @@ import pytest
 from bridge.bars import DAY, HOUR
 from bridge.clock import Zone
 from models.state.features import FEATURE_NAMES
-from service.daemon.wakeups import BarClose
+from service.config.schema import Config
+from service.daemon.wakeups import BarClose, wake_until
+from service.roster import Roster
 from tests.markets import random_walk
 from tests.service.cli.command import mt5pilot
 from tests.simple_models import store_model
@@ -96,3 +100,54 @@ def test_the_scheduler_wakes_after_each_midnight_of_the_broker_through_clock_cha
     midnights = [time for time in shown if time % DAY == 0]
     assert {later - earlier for earlier, later in pairwise(midnights)} == {DAY}
     assert all(abs((time + HOUR) % DAY - HOUR) <= HOUR for time in shown)
+
+
+def test_the_replay_pays_the_usual_spread_on_bars_that_record_none(make_rig):
+    terminal = Terminal()
+    wide = replace(BARS, spread_points=np.where(np.arange(len(BARS)) % 5, 80.0, 0.0))
+    terminal.add_symbol("EURUSD", wide, start=START)
+    rig = make_rig({"learning": {"enabled": False}}, terminal, scripted=False)
+    store_model(rig.home)
+    rig.cycle()
+
+    assert min(row["cost"] for row in rig.rows("replay")) > 0.0004
+
+
+def test_a_bench_outlives_a_change_of_costs(make_trader):
+    rig = make_trader(bias=5)
+    with Roster(rig.home) as roster:
+        roster.update("EURUSD_H1", lambda old: replace(old, benched=True), [])
+
+    rig.restart({"costs": {"commission_per_lot": 3.5}})
+    rig.next_bar()
+
+    assert rig.lots() == 0
+
+
+def test_two_markets_cannot_share_a_name(make_rig):
+    markets = [{"symbol": "EURUSD"}, {"symbol": "eurusd", "broker_symbol": "GOLD"}]
+    with pytest.raises(ValueError, match="listed twice"):
+        make_rig({"markets": markets})
+
+
+def test_the_trader_is_woken_after_the_clock_is_set_back(monkeypatch):
+    class SetBack(datetime):
+        @classmethod
+        def now(cls, zone=None):
+            return datetime.now(zone) - timedelta(hours=bool(steps))
+
+    def step():
+        steps.append(None)
+        if len(steps) == 3:
+            stopping.set()
+
+    steps, stopping = [], threading.Event()
+    for module in ("service.daemon.wakeups", "apscheduler.schedulers.base"):
+        monkeypatch.setattr(f"{module}.datetime", SetBack)
+    patience = threading.Timer(30, stopping.set)
+    patience.start()
+    config = Config.model_validate({"terminal": {"watch_seconds": 0.05}})
+    wake_until(stopping, config, step, lambda: None, lambda: None)
+    patience.cancel()
+
+    assert len(steps) >= 3

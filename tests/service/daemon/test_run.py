@@ -129,3 +129,14 @@ def test_once_acts_on_the_latest_bar_only_once(home):
 
 def test_without_a_configuration_it_says_what_is_missing(home):
     assert "mt5pilot init" in mt5pilot(home.root, "run", status=2).stderr
+
+
+def test_once_fails_when_trading_is_switched_off(home):
+    configure(home, "live", "[learning]\nenabled = false")
+    store_model(home, bias=5.0)
+    terminal = terminal_on(MADE_UP)
+    terminal.info["trade_allowed"] = False
+    with serve(terminal) as server:
+        failure = mt5pilot(home.root, "run", "--once", status=1, env=server.environment()).stderr
+
+    assert "Algo Trading" in failure.splitlines()[-1]

@@ -106,3 +106,13 @@ def test_a_mistyped_symbol_is_refused(left_long):
     rig = left_long()
     assert "EURUSD" in mt5pilot(rig.home.root, "flatten", "EURUDS", status=2).stderr
     assert requests.pending(rig.home) == []
+
+
+def test_a_typo_in_the_configuration_does_not_bar_the_way_out(left_long):
+    rig = left_long()
+    configure(rig.home, "live", "[limits]\ntypo = 1", market="recipe = 7")
+
+    mt5pilot(rig.home.root, "flatten", "eurusd")
+
+    assert rig.lots() == 0
+    assert "to close" in (rig.home.logs / "trader.log").read_text("utf-8")

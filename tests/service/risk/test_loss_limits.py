@@ -7,6 +7,7 @@ import pytest
 from bridge.bars import DAY, HOUR
 from bridge.clock import seconds
 from tests.service.rig import FLAT, LONG, SHORT
+from tests.standin import faults
 
 
 def lose_by_hand(rig, amount, close=True):
@@ -168,3 +169,29 @@ def test_the_request_cap_stops_entries_and_never_an_exit(make_rig):
     next_day(rig)
     rig.signal(SHORT)
     assert rig.lots() < 0
+
+
+@pytest.mark.parametrize("amount", [-5000, 10_000])
+def test_a_balance_stated_after_a_transfer_is_taken_as_it_is(rig, amount):
+    rig.cycle()
+    rig.account.deposit(amount)
+    rig.run(1)
+
+    rig.restart({"limits": {"initial_balance": 10_000.0 + amount}})
+    rig.cycle()
+
+    assert lines(rig)[1] == pytest.approx(0.91 * (10_000 + amount))
+    assert rig.codes("halt") == []
+
+
+@pytest.mark.parametrize("fault", [faults.error(), faults.hang()], ids=["fails", "hangs"])
+def test_a_history_that_cannot_be_read_does_not_hold_up_a_loss_limit(rig, fault):
+    rig.signal(LONG)
+    rig.terminal.inject("history_deals_get", fault, times=10_000)
+
+    lose_by_hand(rig, 275, close=False)
+    assert rig.lots() == 0 and len(rig.closes_sent()) == 1
+
+    rig.terminal.clear_faults()
+    rig.run(20)
+    assert rig.books.trades == {} and len(rig.rows("deals")) == len(rig.account.deals)

@@ -94,3 +94,9 @@ def test_no_entry_risks_more_than_its_share(percent, balance, stop_atr, side):
     lots = sum(trade.lots for trade in play(data, [side, side]).trades)
 
     assert lots * loss_per_lot <= balance * percent / 100
+
+
+def test_a_volume_given_alone_is_a_fixed_lot(make_rig):
+    rig = make_rig({"sizing": {"lots": 0.03}})
+    rig.signal(LONG)
+    assert rig.lots() == 0.03
