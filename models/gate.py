@@ -153,7 +153,7 @@ def judge(standing: Standing, challenger_trades: bool) -> tuple[Standing, Change
         doubted = replace(standing, proven=False, active_wins=_cleared(standing.active_wins))
         if standing.pinned:
             return doubted, None, doubted.describe()
-        why = _record(standing.active, "lost to", standing.active_loses)
+        why = f"{_record(standing.active, 'lost to', standing.active_loses)} It is benched."
         return replace(doubted, benched=True), "bench", why
     if standing.active_wins.convincing:
         cleared = _cleared(standing.active_loses) if standing.benched else standing.active_loses

@@ -95,7 +95,7 @@ class _Diary:
             told = self._entry_told
         elif event.code == "fine_tune":
             told = self._is_first(when, "fine-tune")
-        elif not (told := event.kind in ("model", "halt")):
+        elif not (told := event.kind in ("model", "halt", "fault")):
             return
         if told:
             self._tell(f"  {when}  {event.text}")
