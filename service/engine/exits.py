@@ -31,6 +31,8 @@ class Exits:
         held = {1: 0.0, -1: 0.0}
         for position in holdings.positions:
             held[position.side] += position.lots
+        if held[1] and held[-1] and not hedging:  # FIFO: the newer one cannot be closed alone
+            forced = forced or "a late fill opposed the position"
         for position in holdings.positions:  # oldest first, as FIFO accounts demand
             trade = books.trades[position.id]
             alone = trade.others or (not hedging and in_doubt(position, trade, state.entry))

@@ -209,6 +209,16 @@ def test_a_fifo_account_closes_its_oldest_first(make_rig):
     assert rig.lots() == 0
 
 
+def test_on_a_fifo_account_a_late_opposite_fill_is_closed_with_what_stands_before_it(make_rig):
+    rig = make_rig(fifo_close=True)
+    rig.signal(LONG)
+    rig.run(10)
+    rig.account.open_by_hand("EURUSD", SHORT, 0.05, magic=rig.magic, stop=1.11)
+    rig.run(10)
+
+    assert rig.positions() == []
+
+
 def test_a_fifo_account_takes_no_entry_that_it_could_not_close(make_rig):
     rig = make_rig(fifo_close=True)
     rig.account.open_by_hand("EURUSD", LONG, 0.05)
