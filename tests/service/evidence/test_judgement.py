@@ -87,7 +87,7 @@ def test_a_run_that_the_drawdown_limit_ended_says_when():
     limits = {"total_drawdown_percent": 1.5}
     judgement = judge([play(dataset(bars, limits=limits), -with_foresight(bars, 1))])
     last = iso(judgement.runs[0].trades[-1].closed)[:10]
-    assert f"no trade after {last}" in judgement.text()
+    assert f"ended its trading on {last}" in judgement.sentence
 
 
 def test_enough_trials_explain_an_edge_away(skilled):

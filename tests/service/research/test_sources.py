@@ -37,7 +37,17 @@ def test_the_usual_spread_is_a_floor_unless_the_user_sets_one(tmp_path):
     path = with_spread(tmp_path, "2")
     silver = load(path, "XAGUSD").bars
     np.testing.assert_allclose(silver.spread_points * 1e-5 / silver.open, 0.001, rtol=0.01)
-    assert set(load(path, "XAGUSD", costs={"min_spread_points": 1}).bars.spread_points) == {2}
+    floor = {"costs": {"min_spread_points": 1}}
+    assert set(load(path, "GBPNZD", **floor).bars.spread_points) == {2}
+    assert set(load(path, "XAGUSD", spec={"digits": 5}, **floor).bars.spread_points) == {2}
+
+
+def test_a_floor_in_points_of_unknown_size_does_not_make_trading_cheap(tmp_path):
+    path = with_spread(tmp_path, "2")
+    told, assumed = load(path, "XAGUSD", costs={"min_spread_points": 1}), load(path, "XAGUSD")
+
+    assert (told.history.cost == assumed.history.cost).all()
+    assert any("spec.digits" in note for note in told.notes)
 
 
 def test_points_are_the_brokers_when_the_file_has_fewer_digits(tmp_path):
