@@ -1,5 +1,7 @@
 """A stored model, served by ONNX Runtime."""
 
+from math import isfinite
+
 import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
@@ -47,7 +49,8 @@ class Policy:
             raise self._unusable(f"cannot be run ({error})") from error
         if action.shape != (len(states), 3) or forecast.shape != (len(states),):
             raise self._unusable(f"answers in the wrong shape, {action.shape}")
-        if not (action.min() >= 0 and action.max() <= 1 and np.isfinite(forecast).all()):
+        lowest, highest = action.item(action.argmin()), action.item(action.argmax())  # NaN is both
+        if not (0 <= lowest <= highest <= 1 and isfinite(forecast.dot(forecast))):
             raise self._unusable("gives answers that are not numbers from 0 to 1")
         return action, forecast
 

@@ -52,7 +52,7 @@ _PATTERN_ROW = STOCHASTIC_PERIODS.index(patterns.STOCHASTIC_PERIOD)
 
 def states(history: History) -> States:
     """One row for each bar that has a whole window: row j is the state at bar j + WINDOW - 1."""
-    rows = np.empty((max(len(history) - WINDOW + 1, 0), len(FEATURE_NAMES)), np.float32)
+    rows = np.empty((max(len(history.time) - WINDOW + 1, 0), len(FEATURE_NAMES)), np.float32)
     for first in range(0, len(rows), _CHUNK_BARS):
         bars = slice(first, first + _CHUNK_BARS + WINDOW - 1)
         rows[first : first + _CHUNK_BARS] = _columns(history, bars).T
@@ -85,7 +85,8 @@ def pattern_rule(history: History) -> NDArray[np.int8]:
 
 
 def _columns(history: History, bars: slice) -> States:
-    prices = _whole(np.array((history.high[bars], -history.low[bars], history.close[bars])))
+    joined = np.concatenate((history.high[bars], -history.low[bars], history.close[bars]))
+    prices = _whole(joined).reshape(3, -1)
     close = prices[2]
     count = len(close) - WINDOW + 1
     sums = np.add.accumulate(close)  # may wrap around, which leaves its differences exact
@@ -98,14 +99,15 @@ def _columns(history: History, bars: slice) -> States:
     columns[: DISTANCES.stop] = np.concatenate((slopes, distances)) / (_WALK_DEVIATIONS * deviation)
 
     stochastics = _stochastics(prices, count + _LEAD)
-    columns[STOCHASTICS] = stochastics.reshape(-1, count + _LEAD)[:, _LEAD:] / 50 - 1
+    columns[STOCHASTICS] = stochastics.reshape(-1, count + _LEAD)[:, _LEAD:] / 50.0 - 1.0
 
     # Sums stand for the means, all scaled alike, so that a tie with the close stays a tie.
     fast, slow, shown = patterns.FAST_PERIOD, patterns.SLOW_PERIOD, count + 2
     lines = np.empty((5, shown))
+    latest = sums[-shown:]
     lines[0] = close[-shown:] * slow
-    lines[1] = (sums[-shown:] - sums[-shown - fast : -fast]) * (slow // fast)
-    lines[2] = sums[-shown:] - sums[-shown - slow : -slow]
+    lines[1] = (latest - sums[-shown - fast : -fast]) * (slow // fast)
+    lines[2] = latest - sums[-shown - slow : -slow]
     lines[3:] = stochastics[1:, _PATTERN_ROW, -shown:]
     columns[PATTERN_CODES] = patterns.codes(lines)
     columns[COST] = history.cost[bars][-count:] * _UNITS_PER_PRICE / deviation
@@ -124,12 +126,13 @@ def _stochastics(prices: NDArray[np.int64], count: int) -> NDArray[np.float64]:
             reach = np.maximum(reach[step:], reach[:-step])
         extremes.append(reach[-2 * count :])
     pairs = np.concatenate(extremes)
-    above = 100 * (prices[2, -count:] + pairs[1::2].reshape(-1, count)).ravel()
-    span = pairs[::2] + pairs[1::2]
+    lows = pairs[1::2]
+    above = 100.0 * (prices[2, -count:].astype(np.float64) + lows.reshape(-1, count)).ravel()
+    span = pairs[::2] + lows
     lines = np.zeros((3, len(span)))
     lines[0] = _percent(above, span)
     lines[1, 2:] = _percent(_sum_of_three(above), _sum_of_three(span))
-    lines[2, 2:] = _sum_of_three(lines[1]) / 3
+    lines[2, 2:] = _sum_of_three(lines[1]) / 3.0
     return lines.reshape(3, -1, count)
 
 
@@ -148,7 +151,7 @@ _WIDENINGS = list(_widenings())
 
 
 def _percent(above: NDArray[np.float64], span: NDArray[np.float64]) -> NDArray[np.float64]:
-    if span.all():
+    if np.count_nonzero(span) == len(span):
         return above / span
     percent = np.full(span.shape, 100.0)
     np.divide(above, span, out=percent, where=span != 0)
@@ -163,7 +166,7 @@ def _volatility(close: NDArray[np.int64]) -> NDArray[np.float64]:
     """From the mean absolute change, which one wild bar disturbs less than a mean square."""
     path = np.add.accumulate(np.abs(close[1:] - close[:-1]))
     travelled = path[WINDOW - 2 :] - path[WINDOW - 2 - VOLATILITY_PERIOD : -VOLATILITY_PERIOD]
-    floor = np.abs(close[WINDOW - 1 :]) * 1e-6 + 1  # a frozen price must not divide by zero
+    floor = np.fabs(close[WINDOW - 1 :]) * 1e-6 + 1.0  # a frozen price must not divide by zero
     deviation: NDArray[np.float64] = np.maximum(travelled * (1.2533 / VOLATILITY_PERIOD), floor)
     return deviation
 
