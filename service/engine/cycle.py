@@ -129,7 +129,7 @@ class Engine:
 
     def _take_in(self, now: int, snapshot: Snapshot) -> View:
         view = self.view = self.reconciler.reconcile(now, snapshot)
-        self.losses.watch(now, view.account, view.new_deals)
+        self.losses.watch(now, self.ticks.latest, view.account, view.new_deals)
         self._sender.changed = False
         return view
 

@@ -13,12 +13,15 @@ class TickWatch:
     def __init__(self, most_age_seconds: float) -> None:
         self._most_age = most_age_seconds
         self._seen: dict[str, tuple[int, int, int]] = {}  # tick time, first look, last look
+        self.latest = 0  # of any market's ticks, at the last look
         self.drift = 0  # the broker's clock less ours
         self.wrong_zone = ""
 
     def see(self, now: int, quotes: dict[str, Quote]) -> None:
-        gap = None
+        gap, self.latest = None, 0
         for symbol, quote in quotes.items():
+            if quote.time > self.latest:
+                self.latest = quote.time
             tick, first_look, last_look = self._seen.get(symbol, (quote.time, now, now))
             advanced = quote.time != tick
             # A first look shows only a lower bound, as the tick may be any age.

@@ -26,7 +26,7 @@ class LossLimits:
                 anchors.stated, anchors.scale = limits.initial_balance or 0.0, 1.0
             self._draw_lines(anchors)
 
-    def watch(self, now: int, account: Account, new_deals: list[Deal]) -> None:
+    def watch(self, now: int, last_tick: int, account: Account, new_deals: list[Deal]) -> None:
         """Move the anchors through the new deals and resets, then halt if a line is crossed."""
         books = self._journal.books
         anchors = books.anchors
@@ -42,7 +42,10 @@ class LossLimits:
             anchors.balance += deal.net
         anchors.floating = account.equity - account.balance
         if now >= anchors.next_reset:
-            self._reset(books, anchors, now)
+            # Our clock may have jumped, so a tick must confirm the new day. Only an anchor that
+            # counts floating profit cannot wait: the first tick may come after a gap.
+            urgent = anchors.floating and self._limits.daily_anchor != "balance"
+            self._reset(books, anchors, now if urgent else min(now, last_tick))
         elif now < anchors.next_reset - 2 * DAY:  # a clock that was far ahead has been corrected
             anchors.next_reset = self._reset_after(now)
         self._explain(now, account, anchors)

@@ -129,7 +129,7 @@ def _minimum_lot(
     account = replace(account, balance=money, equity=money, free_margin=money)
     journal = Journal()
     losses = LossLimits(config.limits, Zone(config.zone_name), journal)
-    losses.watch(quote.time, account, [])
+    losses.watch(quote.time, quote.time, account, [])
     decision = Decision(
         name, market.timeframe, int(bars.time[-1]), model="", held=0, action=0.5, forecast=0.5,
         target=1.0 if symbol.can_buy else -1.0, atr=float(atr_of(bars[-MIN_BARS:])[-1]),

@@ -56,6 +56,27 @@ def test_a_daily_halt_survives_a_restart_and_resume_and_ends_with_the_day(rig):
     assert rig.lots() > 0
 
 
+@pytest.mark.parametrize("anchor", ["balance", "higher_of_balance_and_equity"])
+@pytest.mark.parametrize("days", [1, 30])
+def test_a_computer_clock_that_jumps_ahead_lifts_no_daily_halt(make_rig, anchor, days):
+    rig = make_rig({"limits": {"daily_anchor": anchor}})
+    rig.cycle()
+    lose_by_hand(rig, 280)
+    before, true_clock = lines(rig), rig.terminal.utc
+
+    rig.terminal.utc = lambda: true_clock() + days * DAY
+    rig.restart()
+    rig.run(30)
+    rig.terminal.utc = true_clock
+    rig.restart()
+    rig.signal(LONG)
+    assert (rig.lots(), lines(rig)) == (0, before)
+
+    next_day(rig)
+    rig.signal(LONG)
+    assert rig.lots() > 0
+
+
 def test_a_total_halt_needs_room_and_a_resume(rig):
     rig.cycle()
     lose_by_hand(rig, 950)
