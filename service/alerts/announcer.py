@@ -49,13 +49,15 @@ class Announcer:
             self._post_event(event)
 
     @contextmanager
-    def lifetime(self) -> Iterator[None]:
-        """Tell that the daemon has started, and then that it has stopped."""
-        self._tell_of_daemon("daemon", "started")
+    def lifetime(self, *, repeat: bool = False) -> Iterator[None]:
+        """Tell of the daemon's start and its end; of a `repeat`, only an orderly end."""
+        if not repeat:
+            self._tell_of_daemon("daemon", "started")
         try:
             yield
         except Exception as error:
-            self._tell_of_daemon("fault", f"stopped by an error: {error}")
+            if not repeat:
+                self._tell_of_daemon("fault", f"stopped by an error: {error}")
             raise
         self._tell_of_daemon("daemon", "stopped. Any open position keeps its stop")
 

@@ -18,6 +18,7 @@ from service.home import requests
 from service.home.folder import Home
 from service.home.lock import holding
 from service.journal.durable import DurableJournal
+from service.operations.background.state import keeps_failing
 from service.operations.backups.archive import DailyBackup
 from service.operations.desktop import NO_DESKTOP, NO_DESKTOP_CURE, lacks_desktop
 
@@ -38,7 +39,7 @@ def trading(
             home, config, terminal, alerts.tell,
             exits_only=exits_only, after_step=alerts.after_cycle,
         ) as trader,
-        alerts.lifetime() if lasting else nullcontext(),
+        alerts.lifetime(repeat=keeps_failing(home)) if lasting else nullcontext(),
     ):  # fmt: skip
         yield trader
 

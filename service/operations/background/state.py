@@ -17,6 +17,7 @@ class Record(NamedTuple):
     supervisor: int = 0  # process id; 0 after an orderly end
     trader: int = 0
     failure: str = ""  # why the trader last ended unasked
+    failures_in_a_row: int = 0
 
 
 def was_stopped(home: Home) -> bool:
@@ -38,6 +39,11 @@ def is_supervised(home: Home) -> bool:
             return False
     except Timeout:
         return True
+
+
+def keeps_failing(home: Home) -> bool:
+    """Then the supervisor speaks for the trader, whose every start and end is a repeat."""
+    return read_record(home).failures_in_a_row > 1 and is_supervised(home)
 
 
 def pulse(home: Home) -> int:

@@ -32,7 +32,6 @@ from service.operations.logs import start_logging
 log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.2
-_RECOVERED_AFTER_SECONDS = 600
 _DASHBOARD_RETRY_SECONDS = 60
 
 
@@ -43,6 +42,7 @@ class Patience:
     silence: float  # a trader whose pulse stops for longer has hung
     stopping: float  # for the cycle in progress to finish
     pauses: tuple[float, ...] = (1, 5, 15, 60, 300)  # after each failure in a row
+    recovery: float = 600  # a trader that runs this long has ended the row
 
     @classmethod
     def of(cls, config: Config) -> "Patience":
@@ -100,14 +100,12 @@ class Supervisor:
         if read_record(self._home).supervisor:
             self._alert("Starting again after a reboot, a sign-out or a killed supervisor.")
         self._note()
-        failures = 0
         while self._wanted():
-            config, began = settings(self._home), time.monotonic()
+            config = settings(self._home)
             patience = self._patience or Patience.of(config)
             if not (failure := self._run_trader(config, patience)):
                 break
-            failures = 1 if time.monotonic() - began > _RECOVERED_AFTER_SECONDS else failures + 1
-            self._pause_after(failure, failures, patience.pauses)
+            self._pause_after(failure, patience.pauses)
         if self._dashboard:
             self._dashboard.kill()
         for alert in self._alerts:
@@ -126,12 +124,14 @@ class Supervisor:
             return f"its process could not be started: {error}"
         self._note(trader=trader.process.pid)
         log.info("started the trader, process %d", trader.process.pid)
-        beat, silence, reported = pulse(self._home), 0.0, False
+        began, beat, silence, reported = time.monotonic(), pulse(self._home), 0.0, False
         while trader.alive and self._wanted():
             time.sleep(_POLL_SECONDS)
             silence += _POLL_SECONDS  # by no clock, as the whole machine may be suspended
             if (latest := pulse(self._home)) != beat:
                 beat, silence, reported = latest, 0.0, True
+                if self._record.failures_in_a_row and time.monotonic() - began > patience.recovery:
+                    self._note_recovery()
             if silence > patience.silence:
                 trader.kill()
                 return f"it hung for {patience.silence:.0f} s"
@@ -153,9 +153,15 @@ class Supervisor:
             self._note(failure=f"it did not stop in {seconds:.0f} s, and was killed")
             log.warning("the trader failed: %s", self._record.failure)
 
-    def _pause_after(self, failure: str, failures: int, pauses: tuple[float, ...]) -> None:
+    def _note_recovery(self) -> None:
+        if (failures := self._record.failures_in_a_row) > 1:
+            self._alert(f"The trader runs steadily again, after {failures} failures in a row.")
+        self._note(failures_in_a_row=0)
+
+    def _pause_after(self, failure: str, pauses: tuple[float, ...]) -> None:
+        failures = self._record.failures_in_a_row + 1
         pause = pauses[min(failures, len(pauses)) - 1]
-        self._note(trader=0, failure=failure)
+        self._note(trader=0, failure=failure, failures_in_a_row=failures)
         text = f"The trader failed: {failure.rstrip('.')}."
         if failures == 1:
             self._alert(f"{text} Restarting it.")

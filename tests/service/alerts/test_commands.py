@@ -5,12 +5,14 @@ import subprocess
 import sys
 
 import pytest
+from filelock import FileLock
 
 from service.config.loading import load_config
 from service.config.terminal import terminal_for
 from service.home import requests
 from service.home.folder import Home
 from service.home.secrets import Secret
+from service.operations.background.state import Record, write_record
 from tests.service.alerts.endpoints import TOKEN
 from tests.service.cli.command import command_line, facts, mt5pilot
 from tests.standin.terminal import LOGIN, PASSWORD, SERVER
@@ -88,3 +90,21 @@ def test_the_daemon_alerts_beats_and_stops_beside_a_hanging_endpoint(home, serve
     assert "LIVE" in web.received[0]["title"]
     assert b"not connected" in (home.logs / "trader.log").read_bytes()
     assert TOKEN.encode() not in on_disk(home)
+
+
+def test_a_trader_that_keeps_crashing_does_not_announce_each_start(home, server, web):
+    channels = {"MT5PILOT_WEBHOOK": web.url, "MT5PILOT_HEARTBEAT": f"{web.url}/beat"}
+    write_record(home, Record(failures_in_a_row=2))
+    with (
+        FileLock(home.supervisor_lock),
+        subprocess.Popen(
+            command_line(home.root, "run"), env=server.environment() | channels
+        ) as daemon,
+    ):
+        try:
+            wait_until(lambda: f"/{TOKEN}/beat" in web.paths)
+            requests.leave(home, "stop")
+            wait_until(lambda: "stopped" in web.text())
+        finally:
+            daemon.kill()
+    assert "started" not in web.text()

@@ -29,14 +29,14 @@ class Watched:
     def __init__(self, home, monkeypatch):
         self.home, self._monkeypatch, self.thread = home, monkeypatch, None
 
-    def start(self, run, dashboard="time.sleep(600)", silence=60, stopping=60, pauses=(0.01,)):
+    def start(self, run, dashboard="time.sleep(600)", **patience):
         programs = {"run": run, "dashboard": dashboard}
 
         def arguments(home, command):
             return ["-S", "-c", PRELUDE + programs[command], str(home.root), command]
 
         self._monkeypatch.setattr(commands, "arguments", arguments)
-        patience = Patience(silence, stopping, pauses)
+        patience = Patience(**{"silence": 60, "stopping": 60, "pauses": (0.01,)} | patience)
         self.thread = threading.Thread(target=Supervisor(self.home, patience).run)
         self.thread.start()
 
@@ -75,6 +75,14 @@ def test_crashes_in_a_row_wait_longer_and_alert_twice(watched, alerts):
         "The trader failed: it crashed with MemoryError: no room. That is 3 times in a row. "
         "Trying every 0.7 s.",
     ]
+
+
+def test_the_end_of_a_row_of_crashes_is_told(watched, home, alerts):
+    third_runs = "if len((home / 'run').read_text().split()) < 3: sys.exit(1)\n" + HEALTHY
+    watched.start(third_runs, recovery=0.1)
+    wait_until(lambda: len(alerts) == 2)
+    assert alerts[1] == "The trader runs steadily again, after 2 failures in a row."
+    wait_until(lambda: not state.read_record(home).failures_in_a_row)
 
 
 def test_a_hung_trader_is_killed_and_replaced(watched, alerts):
