@@ -85,6 +85,12 @@ def resident_megabytes(process):
     return sum(each.memory_info().rss for each in with_link(process)) / 1e6
 
 
+def private_megabytes(process):
+    """Without the libraries' pages, which the system may drop and so hide a growth."""
+    readings = [each.memory_info() for each in with_link(process)]
+    return sum(r.private if psutil.WINDOWS else r.rss - r.shared for r in readings) / 1e6
+
+
 def summary(readings):
     parts = [
         "{} {:.1f} / {:.1f}".format(
@@ -142,8 +148,9 @@ def year():
         if number == DAY or number % (YEAR // 4) == 0:
             handles = process.num_handles() if psutil.WINDOWS else process.num_fds()
             print(
-                f"28 markets, trading day {number // DAY}: {resident_megabytes(process):.1f} MB, "
-                f"{handles} handles, cycle {np.median(own[-DAY:]) * 1e3:.1f} ms",
+                f"28 markets, trading day {number // DAY}: "
+                f"{private_megabytes(process):.1f} MB private, {handles} handles, "
+                f"cycle {np.median(own[-DAY:]) * 1e3:.1f} ms",
                 flush=True,
             )
 
