@@ -37,13 +37,15 @@ class Tape:
         self.time_after = after
         self.bid_after = np.append(bars.open[1:], bars.close[-1])
         self.ask_after = np.round(self.bid_after + np.append(at_open[1:], last), symbol.digits)
-        self.ask_high = bars.high + within
-        self.moments = (after.data, self.bid_after.data, self.ask_after.data)
+        # The lowest bid and highest ask from each bar's open to the moment after it.
+        self.lowest = np.minimum(bars.low, self.bid_after)
+        self.highest = np.maximum(bars.high + within, self.ask_after)
+        self._moments = (after.data, self.bid_after.data, self.ask_after.data)
         columns = (bars.open, bars.high, bars.low, bars.close, within, np.append(np.inf, atr[:-1]))
         self._time, self._columns = bars.time.data, [column.data for column in columns]
 
     def quote_after(self, row: int) -> Quote:
-        time, bid, ask = self.moments
+        time, bid, ask = self._moments
         return Quote(time[row], bid[row], ask[row])
 
     def candle(self, row: int) -> Candle:

@@ -60,8 +60,8 @@ class Playback:
         )
         self._desk = self._engine.desks[self._name]
         self._restless = market.stops.trailing != "none" or schedule.can_force_flat
-        self._time, self._low = data.bars.time.data, data.bars.low.data
-        self._high, self._levels = self.tape.ask_high.data, [c.data for c in bar_levels]
+        self._time, self._levels = data.bars.time.data, [column.data for column in bar_levels]
+        self._reach = self.tape.time_after.data, self.tape.lowest.data, self.tape.highest.data
         swaps = np.minimum(data.history.swap_long, data.history.swap_short)
         self._worst_night = max(0.0, -float(swaps.min()))
         self._contract = data.symbol.contract_size
@@ -143,11 +143,9 @@ class Playback:
                 wake = min(wake, now.time + int(room / self._worst_night) * DAY)
         elif low < high and wake > self._time[-1] + DAY:
             return until
-        lows, highs = self._low, self._high
-        times, bids, asks = self.tape.moments
+        times, lowest, highest = self._reach
         for bar in range(row, until):
-            calm = low < lows[bar] and low < bids[bar] and highs[bar] < high and asks[bar] < high
-            if not calm or times[bar] >= wake:
+            if lowest[bar] <= low or highest[bar] >= high or times[bar] >= wake:
                 return bar
         return until
 
