@@ -19,6 +19,10 @@ class Record(NamedTuple):
     failure: str = ""  # why the trader last ended unasked
     failures_in_a_row: int = 0
 
+    @property
+    def keeps_failing(self) -> bool:
+        return self.failures_in_a_row > 1
+
 
 def was_stopped(home: Home) -> bool:
     """Whether `stop` came after the last `start`. Then not even a logon starts the daemon."""
@@ -43,7 +47,7 @@ def is_supervised(home: Home) -> bool:
 
 def keeps_failing(home: Home) -> bool:
     """Then the supervisor speaks for the trader, whose every start and end is a repeat."""
-    return read_record(home).failures_in_a_row > 1 and is_supervised(home)
+    return read_record(home).keeps_failing and is_supervised(home)
 
 
 def pulse(home: Home) -> int:

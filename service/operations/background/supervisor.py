@@ -154,7 +154,8 @@ class Supervisor:
             log.warning("the trader failed: %s", self._record.failure)
 
     def _note_recovery(self) -> None:
-        if (failures := self._record.failures_in_a_row) > 1:
+        if self._record.keeps_failing:  # so the trader has not told of its own start
+            failures = self._record.failures_in_a_row
             self._alert(f"The trader runs steadily again, after {failures} failures in a row.")
         self._note(failures_in_a_row=0)
 

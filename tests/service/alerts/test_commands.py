@@ -15,6 +15,7 @@ from service.home.secrets import Secret
 from service.operations.background.state import Record, write_record
 from tests.service.alerts.endpoints import TOKEN
 from tests.service.cli.command import command_line, facts, mt5pilot
+from tests.service.daemon.process import running
 from tests.standin.terminal import LOGIN, PASSWORD, SERVER
 from tests.standin.waiting import wait_until
 
@@ -92,19 +93,13 @@ def test_the_daemon_alerts_beats_and_stops_beside_a_hanging_endpoint(home, serve
     assert TOKEN.encode() not in on_disk(home)
 
 
-def test_a_trader_that_keeps_crashing_does_not_announce_each_start(home, server, web):
-    channels = {"MT5PILOT_WEBHOOK": web.url, "MT5PILOT_HEARTBEAT": f"{web.url}/beat"}
+def test_a_trader_that_keeps_crashing_does_not_announce_each_start(
+    home, terminal, web, monkeypatch
+):
+    monkeypatch.setenv("MT5PILOT_WEBHOOK", web.url)
+    monkeypatch.setenv("MT5PILOT_HEARTBEAT", f"{web.url}/beat")
     write_record(home, Record(failures_in_a_row=2))
-    with (
-        FileLock(home.supervisor_lock),
-        subprocess.Popen(
-            command_line(home.root, "run"), env=server.environment() | channels
-        ) as daemon,
-    ):
-        try:
-            wait_until(lambda: f"/{TOKEN}/beat" in web.paths)
-            requests.leave(home, "stop")
-            wait_until(lambda: "stopped" in web.text())
-        finally:
-            daemon.kill()
+    with FileLock(home.supervisor_lock), running(home, terminal):
+        wait_until(lambda: f"/{TOKEN}/beat" in web.paths)
+    wait_until(lambda: "stopped" in web.text())
     assert "started" not in web.text()
